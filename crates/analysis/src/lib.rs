@@ -1,0 +1,1 @@
+//! Statistics, findings and comparisons of Kernscope traces.

@@ -1,0 +1,61 @@
+//! The `kernscope` command.
+
+mod exports;
+mod imports;
+mod input;
+mod library;
+mod output;
+mod record;
+mod reports;
+mod system;
+mod tables;
+mod units;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Trace GPU programs on CUDA, ROCm and OpenCL, and see why the GPU waits.
+#[derive(Parser)]
+#[command(name = "kernscope", version)]
+enum Command {
+    Record(record::Args),
+    #[command(flatten)]
+    System(system::Command),
+    #[command(flatten)]
+    Reports(reports::Command),
+    #[command(flatten)]
+    Tables(tables::Command),
+    #[command(flatten)]
+    Exports(exports::Command),
+    #[command(flatten)]
+    Imports(imports::Command),
+    #[command(hide = true)]
+    Collect(record::collect::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Record(args) => record::run(args),
+        Command::System(command) => command.run(),
+        Command::Reports(command) => command.run(),
+        Command::Tables(command) => command.run(),
+        Command::Exports(command) => command.run(),
+        Command::Imports(command) => command.run(),
+        Command::Collect(args) => record::collect::run(args),
+    };
+    result.unwrap_or_else(|error| {
+        let kind = error.chain().find_map(|cause| Some(cause.downcast_ref::<io::Error>()?.kind()));
+        if kind == Some(io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        say(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+/// Tells the user something on standard error, which may be closed.
+fn say(message: impl std::fmt::Display) {
+    _ = writeln!(io::stderr(), "kernscope: {}", units::printable(&message.to_string()));
+}

@@ -1,0 +1,148 @@
+//! `kernscope record`: runs a command and collects what its processes record.
+
+mod child;
+pub mod collect;
+mod hooks;
+mod summary;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus};
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use kernscope_capture::collect::{Collector, Outcome};
+use kernscope_capture::{Capture, Error};
+use kernscope_format::Level;
+use kernscope_format::environment::Placement;
+
+use self::child::Child;
+
+/// Record a program, with its child processes
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kernscope record -- python train.py
+  kernscope record -o run.kscope --level api -- torchrun --nproc-per-node 8 train.py")]
+pub struct Args {
+    /// The capture to write [default: named after the command]
+    #[arg(short, long, value_name = "CAPTURE")]
+    output: Option<PathBuf>,
+    /// Replace an earlier capture of that name
+    #[arg(short, long)]
+    force: bool,
+    /// Print only warnings at the end
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    settings: Settings,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+/// What to record.
+#[derive(clap::Args, Clone, Default)]
+pub struct Settings {
+    /// light: device work, markers, and calls that submit, wait or allocate; api: every call; full: with arguments
+    #[arg(long, default_value = "light", value_parser = levels())]
+    pub level: Level,
+}
+
+fn levels() -> impl TypedValueParser<Value = Level> {
+    let labels = PossibleValuesParser::new(Level::ALL.iter().map(|level| level.label()));
+    labels.map(|label| Level::from_label(&label).unwrap_or_default())
+}
+
+/// A finished recording.
+pub struct Recording {
+    /// How the command ended.
+    pub status: ExitStatus,
+    /// What was collected.
+    pub outcome: Outcome,
+}
+
+/// Runs the subcommand.
+pub fn run(args: Args) -> Result<ExitCode> {
+    // Checked first, so that a mistyped command neither leaves a capture nor replaces one.
+    if let Err(error) = child::check_runnable(&args.command[0]) {
+        return Err(error).with_context(|| format!("cannot run {}", args.command[0].display()));
+    }
+    crate::library::path()?;
+    let placement = Placement::of_this_process();
+    let (capture, shown) = match args.output {
+        Some(path) => (Capture::create(&path, placement.as_ref(), args.force)?, path),
+        None => create_named(Path::new(stem_of(&args.command)), placement.as_ref())?,
+    };
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]);
+    let recording = record(&capture, command, &args.settings)?;
+    recording.warn();
+    if !args.quiet {
+        summary::print(&recording.outcome, &capture, &shown);
+    }
+    Ok(recording.exit())
+}
+
+/// Runs `command` to its end, recording it into `capture`.
+pub fn record(capture: &Capture, mut command: Command, settings: &Settings) -> Result<Recording> {
+    let library = crate::library::path()?;
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let mut collector = Collector::start(
+        capture.clone(),
+        words.map(|word| word.to_string_lossy().into()).collect(),
+    )?;
+    command.envs(hooks::environment(&library, collector.spool_folder(), settings));
+    let status = Child::spawn(&mut command).and_then(|mut child| {
+        collector.await_ending(child.id());
+        loop {
+            if let Some(status) = child.wait(collector.poll())? {
+                let (ending, code) = child::ending(status);
+                collector.command_ended(child.id(), ending, code);
+                return Ok(status);
+            }
+        }
+    });
+    let run = collector.run().id.clone();
+    let outcome = collector.finish();
+    let status =
+        status.with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    if outcome.running > 0 {
+        collect::in_background(capture, &run)?;
+    }
+    Ok(Recording { status, outcome })
+}
+
+impl Recording {
+    /// Says what is missing from it.
+    pub fn warn(&self) {
+        for warning in summary::warnings(&self.outcome) {
+            crate::say(format_args!("warning: {warning}"));
+        }
+    }
+
+    /// Ends as the command did: with its status, or by its signal.
+    pub fn exit(&self) -> ExitCode {
+        child::exit_like(self.status)
+    }
+}
+
+/// Names a capture after the script, where an interpreter or a launcher runs one.
+fn stem_of(command: &[OsString]) -> &std::ffi::OsStr {
+    let paths = || command.iter().map(Path::new);
+    let script =
+        paths().find(|path| path.extension().is_some_and(|end| end == "py" || end == "sh"));
+    script.or(paths().next()).and_then(Path::file_stem).unwrap_or("run".as_ref())
+}
+
+/// Creates `STEM.kscope`, or the first of `STEM-2.kscope` and so on that is free.
+pub fn create_named(stem: &Path, placement: Option<&Placement>) -> Result<(Capture, PathBuf)> {
+    let mut number = 1;
+    loop {
+        let mut path = stem.as_os_str().to_owned();
+        path.push(if number == 1 { ".kscope".into() } else { format!("-{number}.kscope") });
+        match Capture::create(path.as_ref(), placement, false) {
+            Err(Error::Exists(_) | Error::Occupied(_)) => number += 1,
+            created => return Ok((created?, path.into())),
+        }
+    }
+}

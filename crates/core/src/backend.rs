@@ -1,0 +1,118 @@
+//! What the core asks of a vendor's back end.
+
+use std::ffi::c_void;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::{Mutex, PoisonError};
+
+use crate::api::Api;
+use crate::{guard, pulse, quietly, registry};
+
+/// Why a back end is asked for the device work that it has not yet reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flush {
+    /// Time has passed. Report what is cheap to find.
+    Periodic,
+    /// Someone waits for it. Report all that has finished.
+    Requested,
+    /// The process is ending. Report all that has finished, and count the rest as lost.
+    Final,
+}
+
+/// A vendor's runtime, as the core sees it. Its own calls into the runtime are not traced.
+pub trait Backend: Sync {
+    /// The interfaces whose calls it reports.
+    fn apis(&self) -> &[&'static Api];
+
+    /// Reports finished device work, without waiting for the device. Flushes never overlap, and
+    /// none follows the final one.
+    fn flush(&self, why: Flush);
+
+    /// What is wanted has changed: see [`Op::is_wanted`](crate::api::Op::is_wanted) and
+    /// [`work::is_wanted`](crate::work::is_wanted). It is also called once on registration.
+    fn reconfigure(&self) {}
+
+    /// This is the child of a fork, which has only the calling thread. The back end is not flushed
+    /// or reconfigured here again, unless it registers again.
+    fn forked(&self) {}
+}
+
+pub(crate) struct Registered {
+    pub(crate) backend: &'static dyn Backend,
+    /// Held during a flush or a reconfiguration.
+    turn: Mutex<()>,
+    is_finished: AtomicBool,
+}
+
+unsafe extern "C" {
+    fn __cxa_atexit(
+        run: extern "C" fn(*mut c_void),
+        argument: *mut c_void,
+        library: *mut c_void,
+    ) -> i32;
+}
+
+/// Adds a back end. Call it once the vendor's runtime is loaded: exit handlers run in reverse, so
+/// the final flush then comes before the runtime's own teardown.
+pub fn register(backend: &'static dyn Backend) {
+    let entry = Registered { backend, turn: Mutex::new(()), is_finished: AtomicBool::new(false) };
+    let entry: &'static Registered = Box::leak(Box::new(entry));
+    registry::lock().backends.push(entry);
+    entry.reconfigure();
+    pulse::start();
+
+    extern "C" fn at_exit(entry: *mut c_void) {
+        // SAFETY: it is the leaked entry that was passed below.
+        guard(|| unsafe { &*entry.cast::<Registered>() }.flush(Flush::Final));
+    }
+    // SAFETY: the entry lives for ever, and this library is never unloaded.
+    unsafe {
+        __cxa_atexit(at_exit, std::ptr::from_ref(entry).cast_mut().cast(), std::ptr::null_mut())
+    };
+}
+
+/// Has every back end report its finished device work.
+pub fn flush(why: Flush) {
+    all().iter().for_each(|entry| entry.flush(why));
+}
+
+/// Tells every back end that what is wanted has changed.
+pub fn reconfigure() {
+    all().iter().for_each(|entry| entry.reconfigure());
+}
+
+fn all() -> Vec<&'static Registered> {
+    registry::lock().backends.clone()
+}
+
+impl Registered {
+    fn flush(&self, why: Flush) {
+        self.in_turn(|| {
+            self.is_finished.fetch_or(why == Flush::Final, AcqRel);
+            self.backend.flush(why);
+        });
+    }
+
+    fn reconfigure(&self) {
+        self.in_turn(|| {
+            self.backend.apis().iter().for_each(|api| api.refresh());
+            self.backend.reconfigure();
+        });
+    }
+
+    fn in_turn(&self, action: impl FnOnce()) {
+        // Asked before the lock too: in a forked child, a thread that is gone may hold it.
+        if self.is_finished.load(Acquire) {
+            return;
+        }
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.is_finished.load(Acquire) {
+            guard(|| quietly(action));
+        }
+    }
+
+    pub(crate) fn forked(&self) {
+        self.is_finished.fetch_or(true, AcqRel);
+        self.backend.forked();
+    }
+}

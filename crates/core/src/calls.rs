@@ -1,0 +1,189 @@
+//! Calls of a vendor's interface, from entry to exit.
+
+use kernscope_format::{Attrs, Call, CallClass, Name, flags, now_ns};
+
+use crate::api::{ARGUMENTS, Op, RECORDED};
+use crate::thread::{self, ThreadState};
+use crate::work::Origin;
+
+/// What a back end knows of a call as it is entered.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Details {
+    /// An odd id of the back end's choice, or zero to be given one.
+    pub correlation_id: u64,
+    /// See [`Call::queue`].
+    pub queue: u64,
+    /// See [`Call::subject`].
+    pub subject: Name,
+    /// See [`Call::launches`]. It counts as zero if the call fails.
+    pub launches: u32,
+    /// See [`Call::flags`].
+    pub flags: u32,
+}
+
+pub(crate) struct Frame {
+    call: Call,
+    op: &'static Op,
+    interest: u8,
+}
+
+/// A call in progress: its place on its thread's stack of calls.
+#[must_use = "a call that is entered must be exited"]
+#[derive(Debug)]
+#[repr(transparent)]
+pub struct Entered(std::num::NonZeroUsize);
+
+/// Begins a call on this thread, unless nobody wants it.
+///
+/// # Safety
+/// `args` must be null, or point to a C struct of the arguments as [`Op::params`] describes it.
+#[inline]
+pub unsafe fn enter(op: &'static Op, args: *const u8, details: Details) -> Option<Entered> {
+    let interest = op.interest();
+    if interest == 0 {
+        return None;
+    }
+    thread::with_unless_quiet(|thread| {
+        let mut call = Call {
+            correlation_id: match details.correlation_id {
+                0 => thread.new_id(),
+                own => own,
+            },
+            parent_id: thread.calls.last().map_or(0, |outer| outer.call.correlation_id),
+            external_id: thread.ranges.operator(),
+            queue: details.queue,
+            tid: thread.tid,
+            name: op.interned(),
+            domain: op.domain,
+            class: op.class,
+            launches: details.launches,
+            subject: details.subject,
+            flags: details.flags,
+            ..Call::default()
+        };
+        call.start_ns = now_ns();
+        // Any call that submits, waits or allocates may block, so a hang or a kill must find it.
+        if interest & RECORDED != 0 && op.class != CallClass::OTHER {
+            let open = Call { flags: call.flags | flags::OPEN, ..call };
+            // SAFETY: the caller's promise.
+            unsafe {
+                with_arguments(thread, op, interest, args, false, |thread, attrs| {
+                    thread.write_open(&open, attrs)
+                })
+            };
+        }
+        thread.calls.push(Frame { call, op, interest });
+        Entered(std::num::NonZeroUsize::MIN.saturating_add(thread.calls.len() - 1))
+    })
+}
+
+impl Entered {
+    /// Ends the call. `result` is its status, where zero is success.
+    ///
+    /// # Safety
+    /// `args` is as for [`enter`].
+    #[inline]
+    pub unsafe fn exit(self, args: *const u8, result: i32) {
+        // SAFETY: the caller's promise.
+        unsafe { self.exit_with(args, result, |_| {}) }
+    }
+
+    /// Ends the call, after `amend` has added what was learnt meanwhile.
+    ///
+    /// # Safety
+    /// `args` is as for [`enter`].
+    #[inline]
+    pub unsafe fn exit_with(self, args: *const u8, result: i32, amend: impl FnOnce(&mut Call)) {
+        let end_ns = now_ns();
+        thread::with(|thread| {
+            // Inner calls that an exception or a jump left stay on record as open.
+            thread.calls.truncate(self.0.get());
+            if thread.calls.len() < self.0.get() {
+                return;
+            }
+            let Some(Frame { mut call, op, interest }) = thread.calls.pop() else { return };
+            (call.end_ns, call.result) = (end_ns, result);
+            call.launches *= u32::from(result == 0);
+            amend(&mut call);
+            if interest & RECORDED != 0 {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    with_arguments(thread, op, interest, args, result == 0, |thread, attrs| {
+                        thread.write(&call, attrs)
+                    })
+                };
+            }
+        });
+    }
+
+    /// A number for a vendor to carry from its entry callback to its exit callback. Never zero.
+    #[inline]
+    pub fn into_raw(self) -> u64 {
+        self.0.get() as u64
+    }
+
+    /// The reverse of [`into_raw`](Self::into_raw), on the same thread. Zero gives nothing.
+    #[inline]
+    pub fn from_raw(raw: u64) -> Option<Self> {
+        std::num::NonZeroUsize::new(raw as usize).map(Self)
+    }
+
+    /// The origin of what this call causes.
+    #[inline]
+    pub fn origin(&self) -> Origin {
+        thread::with(|thread| thread.calls.get(self.0.get() - 1).map(Frame::origin))
+            .flatten()
+            .unwrap_or_default()
+    }
+}
+
+/// The origin of what this thread causes now: the outermost call in progress that submits, waits
+/// or allocates, or else the outermost of any class. Outside a call it has no id.
+#[inline]
+pub fn origin() -> Origin {
+    let chosen = thread::with(|thread| {
+        let classed = thread.calls.iter().find(|frame| frame.call.class != CallClass::OTHER);
+        classed.or(thread.calls.first()).map(Frame::origin)
+    });
+    chosen.flatten().unwrap_or_else(Origin::unknown)
+}
+
+/// Changes the record of the call with this id, if it is in progress on this thread.
+#[inline]
+pub fn amend(correlation_id: u64, change: impl FnOnce(&mut Call)) {
+    thread::with(|thread| {
+        let mut calls = thread.calls.iter_mut().map(|frame| &mut frame.call);
+        calls.rfind(|call| call.correlation_id == correlation_id).map(change);
+    });
+}
+
+impl Frame {
+    #[inline]
+    fn origin(&self) -> Origin {
+        Origin::new(self.call.correlation_id, self.call.start_ns, self.interest & RECORDED != 0)
+    }
+}
+
+/// # Safety
+/// `args` is as for [`enter`].
+#[inline]
+unsafe fn with_arguments(
+    thread: &mut ThreadState,
+    op: &Op,
+    interest: u8,
+    args: *const u8,
+    has_succeeded: bool,
+    write: impl FnOnce(&mut ThreadState, Attrs),
+) {
+    if interest & ARGUMENTS == 0 || args.is_null() {
+        return write(thread, Attrs::NONE);
+    }
+    let (mut attrs, mut scratch) = (std::mem::take(&mut thread.attrs), String::new());
+    attrs.clear();
+    for param in op.params() {
+        // SAFETY: the caller's promise.
+        attrs.push(param.name, unsafe { param.read(args, has_succeeded, &mut scratch) });
+    }
+    write(thread, attrs.view());
+    thread.attrs = attrs;
+}

@@ -1,0 +1,195 @@
+//! Ranges and marks, whichever interface they come through.
+
+use kernscope_format::{
+    Attrs, AttrsBuf, Cause, Domain, Kind, Marker, MarkerKind, Name, Thread, Value, flags, now_ns,
+};
+
+use crate::thread::{self, ThreadState};
+use crate::{recorder, registry};
+
+/// Longer text is cut, and counted as such.
+const MAX_TEXT_BYTES: usize = 4096;
+
+/// What a marker is called.
+#[derive(Clone, Copy, Debug)]
+pub enum Text<'a> {
+    /// A text that was interned.
+    Name(Name),
+    /// Any other. It is copied into the record, so a new one each time costs no memory.
+    Bytes(&'a [u8]),
+}
+
+/// A set of ranges that nest among themselves: an interface, and a group within it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scope {
+    /// The interface.
+    pub domain: Domain,
+    /// The group.
+    pub group: Name,
+}
+
+/// A thread's open ranges.
+#[derive(Default)]
+pub(crate) struct Stack {
+    /// The first `depth` are open. The rest keep their memory for reuse.
+    ranges: Vec<Started>,
+    depth: usize,
+    operator: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Started {
+    marker: Marker,
+    attrs: AttrsBuf,
+    is_recorded: bool,
+}
+
+impl Stack {
+    /// The id of the innermost operator, or zero.
+    #[inline]
+    pub(crate) fn operator(&self) -> u64 {
+        self.operator
+    }
+
+    fn in_scope(&self, scope: Scope) -> impl DoubleEndedIterator<Item = (usize, &Started)> {
+        let open = self.ranges[..self.depth].iter().enumerate();
+        open.filter(move |(_, range)| {
+            (range.marker.domain, range.marker.group) == (scope.domain, scope.group)
+        })
+    }
+}
+
+impl Started {
+    #[inline]
+    fn begin(
+        &mut self,
+        thread: &mut ThreadState,
+        scope: Scope,
+        kind: MarkerKind,
+        text: Text,
+        attrs: Attrs,
+    ) {
+        let Scope { domain, group } = scope;
+        let (id, tid, depth) = (thread.new_id(), thread.tid, thread.ranges.depth as u32);
+        self.marker = Marker { id, tid, group, kind, domain, depth, ..Marker::default() };
+        self.is_recorded = recorder::level().is_some();
+        self.attrs.clear();
+        match text {
+            Text::Name(name) => self.marker.name = name,
+            Text::Bytes(bytes) => {
+                self.attrs.push("", Value::Text(&bytes[..bytes.len().min(MAX_TEXT_BYTES)]));
+                if bytes.len() > MAX_TEXT_BYTES && self.is_recorded {
+                    let (start_ns, kind) = (now_ns(), Kind::Marker as u32);
+                    thread.write(
+                        &kernscope_format::Loss {
+                            start_ns,
+                            count: 1,
+                            kind,
+                            cause: Cause::TRUNCATED,
+                        },
+                        Attrs::NONE,
+                    );
+                }
+            }
+        }
+        self.attrs.0.extend_from_slice(attrs.0);
+        self.marker.start_ns = now_ns();
+        if self.is_recorded && kind != MarkerKind::MARK {
+            thread.write_open(&Marker { flags: flags::OPEN, ..self.marker }, self.attrs.view());
+        }
+    }
+
+    /// A range that was open at any end of a pause is kept, since recorded work may lie in it.
+    #[inline]
+    fn end(&self, thread: &mut ThreadState, end_ns: u64) {
+        if self.is_recorded || recorder::level().is_some() {
+            thread.write(&Marker { end_ns, end_tid: thread.tid, ..self.marker }, self.attrs.view());
+        }
+    }
+}
+
+/// Begins a range that nests on this thread. Returns how many of its scope were open before it.
+#[inline]
+pub fn push(scope: Scope, kind: MarkerKind, text: Text, attrs: Attrs) -> u32 {
+    let level = thread::with(|thread| {
+        let (depth, level) = (thread.ranges.depth, thread.ranges.in_scope(scope).count());
+        thread
+            .ranges
+            .ranges
+            .resize_with(thread.ranges.ranges.len().max(depth + 1), Started::default);
+        let mut range = std::mem::take(&mut thread.ranges.ranges[depth]);
+        range.begin(thread, scope, kind, text, attrs);
+        if kind == MarkerKind::OPERATOR {
+            thread.ranges.operator = range.marker.id;
+        }
+        thread.ranges.ranges[depth] = range;
+        thread.ranges.depth += 1;
+        level as u32
+    });
+    level.unwrap_or(0)
+}
+
+/// Ends this thread's innermost range of a scope, and returns what its [`push`] did. An end with no
+/// beginning is counted, and does no harm.
+#[inline]
+pub fn pop(scope: Scope) -> Option<u32> {
+    let end_ns = now_ns();
+    let level = thread::with(|thread| {
+        let (index, _) = thread.ranges.in_scope(scope).next_back()?;
+        let range = std::mem::take(&mut thread.ranges.ranges[index]);
+        range.end(thread, end_ns);
+        let (stack, was_operator) = (&mut thread.ranges, range.marker.kind == MarkerKind::OPERATOR);
+        stack.ranges[index] = range;
+        stack.ranges[index..stack.depth].rotate_left(1);
+        stack.depth -= 1;
+        if was_operator {
+            let mut open = stack.ranges[..stack.depth].iter().map(|range| &range.marker);
+            stack.operator = open
+                .rfind(|marker| marker.kind == MarkerKind::OPERATOR)
+                .map_or(0, |marker| marker.id);
+        }
+        Some(stack.in_scope(scope).count() as u32)
+    });
+    if level == Some(None) {
+        recorder::lose(Some(Kind::Marker), Cause::UNMATCHED_END, 1);
+    }
+    level.flatten()
+}
+
+/// Begins a range that any thread may end. Returns its id.
+pub fn start(scope: Scope, text: Text, attrs: Attrs) -> u64 {
+    let mut range = Started::default();
+    thread::with(|thread| range.begin(thread, scope, MarkerKind::ASYNC, text, attrs));
+    let id = range.marker.id;
+    registry::lock().started.insert(id, range);
+    id
+}
+
+/// Ends a range that [`start`] began. Returns whether it was open.
+pub fn stop(id: u64) -> bool {
+    let end_ns = now_ns();
+    let Some(range) = registry::lock().started.remove(&id) else {
+        recorder::lose(Some(Kind::Marker), Cause::UNMATCHED_END, 1);
+        return false;
+    };
+    thread::with(|thread| range.end(thread, end_ns));
+    true
+}
+
+/// Marks this instant.
+#[inline]
+pub fn mark(scope: Scope, text: Text, attrs: Attrs) {
+    thread::with(|thread| {
+        let mut mark = Started { attrs: std::mem::take(&mut thread.attrs), ..Started::default() };
+        mark.begin(thread, scope, MarkerKind::MARK, text, attrs);
+        mark.end(thread, mark.marker.start_ns);
+        thread.attrs = mark.attrs;
+    });
+}
+
+/// Names a thread.
+pub fn name_thread(tid: u32, name: &[u8]) {
+    // A thread's first record stores the system's name for it, which must not come later.
+    recorder::write(&kernscope_format::wall_clock(), Attrs::NONE);
+    crate::describe(&Thread { tid, name: crate::intern(name) }, Attrs::NONE);
+}

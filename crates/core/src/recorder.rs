@@ -1,0 +1,202 @@
+//! The consumer behind `kernscope record`: it appends records to this process's spool.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use kernscope_format::environment::{self, Placement};
+use kernscope_format::spool::{self, Spool, encode_record};
+use kernscope_format::*;
+
+use crate::registry::{self, Registry};
+use crate::{Flush, backend, thread};
+
+/// Where records go.
+pub(crate) enum Session {
+    Off,
+    /// To a spool in this folder, which is created with the first record. Most forked children
+    /// never make one.
+    Armed(PathBuf),
+    Open(Arc<Spool>),
+}
+
+const OFF: u32 = u32::MAX;
+
+static LEVEL: AtomicU32 = AtomicU32::new(OFF);
+static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+/// Changes with the session, and so tells each thread to fetch the new spool.
+static GENERATION: AtomicU32 = AtomicU32::new(1);
+
+impl Session {
+    pub(crate) fn define(&self, frames: &[u64]) {
+        if let Self::Open(spool) = self {
+            spool.define(frames);
+        }
+    }
+
+    /// A child has no mapping of its parent's spool, and so must not unmap it.
+    pub(crate) fn forked(&mut self) {
+        if let Self::Open(spool) = self {
+            let folder = spool.path().parent().unwrap_or(Path::new("")).to_owned();
+            std::mem::forget(std::mem::replace(self, Self::Armed(folder)));
+        }
+        GENERATION.fetch_add(1, Release);
+    }
+}
+
+/// Starts recording into a spool in `folder`. Returns false if a recording is already on.
+pub fn attach(folder: &Path, level: Level) -> bool {
+    {
+        let mut registry = registry::lock();
+        if !matches!(registry.session, Session::Off) {
+            return false;
+        }
+        registry.session = Session::Armed(folder.to_owned());
+        LEVEL.store(level.0, Relaxed);
+        IS_PAUSED.store(false, Relaxed);
+        GENERATION.fetch_add(1, Release);
+    }
+    write(&wall_clock(), Attrs::NONE);
+    backend::reconfigure();
+    true
+}
+
+/// Ends the recording, with the device work that has finished.
+pub fn detach() {
+    backend::flush(Flush::Requested);
+    write(&Exit { start_ns: now_ns(), ending: Ending::STOPPED, code: 0 }, Attrs::NONE);
+    {
+        let mut registry = registry::lock();
+        registry.session = Session::Off;
+        LEVEL.store(OFF, Relaxed);
+        GENERATION.fetch_add(1, Release);
+    }
+    backend::reconfigure();
+}
+
+/// Pauses or resumes. Work launched before a pause is still recorded when it ends.
+pub fn set_paused(paused: bool, reason: &str) {
+    if is_attached() && IS_PAUSED.swap(paused, Relaxed) != paused {
+        let reason = crate::intern(reason);
+        write(&Pause { start_ns: now_ns(), paused: paused.into(), reason }, Attrs::NONE);
+        backend::reconfigure();
+    }
+}
+
+/// Whether a recording is on, paused or not.
+#[inline]
+pub fn is_attached() -> bool {
+    LEVEL.load(Relaxed) != OFF
+}
+
+/// The level being recorded at; none while off or paused.
+#[inline]
+pub fn level() -> Option<Level> {
+    let level = LEVEL.load(Relaxed);
+    (level != OFF && !IS_PAUSED.load(Relaxed)).then_some(Level(level))
+}
+
+/// Whether this process has made a spool.
+pub(crate) fn is_open() -> bool {
+    matches!(registry::lock().session, Session::Open(_))
+}
+
+/// Appends a record to the spool, paused or not, and to no other consumer.
+#[inline]
+pub fn write<R: Record>(record: &R, attrs: Attrs) {
+    thread::with(|thread| thread.write(record, attrs));
+}
+
+/// Counts records as missing. `kind` is theirs, where it is known.
+#[cold]
+pub fn lose(kind: Option<Kind>, cause: Cause, count: u64) {
+    write(
+        &Loss { start_ns: now_ns(), count, kind: kind.map_or(0, |kind| kind as u32), cause },
+        Attrs::NONE,
+    );
+}
+
+/// Tells the user something, in whole sentences and with the remedy where there is one.
+#[cold]
+pub fn notice(platform: Platform, text: &str) {
+    crate::describe(
+        &Notice { start_ns: now_ns(), text: crate::intern(text), platform },
+        Attrs::NONE,
+    );
+}
+
+#[inline]
+pub(crate) fn generation() -> u32 {
+    GENERATION.load(Acquire)
+}
+
+/// The session's spool, and the generation that it belongs to.
+pub(crate) fn spool() -> (Option<Arc<Spool>>, u32) {
+    let mut registry = registry::lock();
+    if let Session::Armed(folder) = &registry.session {
+        match Spool::create(folder) {
+            Ok(spool) => open(&mut registry, spool),
+            Err(error) => {
+                let name = format!("{}-{}", std::process::id(), error.raw_os_error().unwrap_or(0));
+                _ = std::fs::File::create(
+                    folder.join(name).with_extension(spool::FAILED_EXTENSION),
+                );
+                registry.session = Session::Off;
+                LEVEL.store(OFF, Relaxed);
+            }
+        }
+    }
+    match &registry.session {
+        Session::Open(spool) => (Some(spool.clone()), generation()),
+        _ => (None, generation()),
+    }
+}
+
+fn open(registry: &mut Registry, spool: Spool) {
+    let read = |path| std::fs::read(path).unwrap_or_default();
+    let mut command = read("/proc/self/cmdline");
+    command.iter_mut().filter(|byte| **byte == 0).for_each(|byte| *byte = b' ');
+    // A time namespace shifts the clock of the processes in it.
+    let clock = [
+        &b"monotonic_raw "[..],
+        &read("/proc/sys/kernel/random/boot_id"),
+        &read("/proc/self/timens_offsets"),
+    ]
+    .concat();
+    let clock: Vec<_> =
+        clock.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect();
+    let placement = Placement::of_this_process();
+    let process = Process {
+        start_ns: now_ns(),
+        pid: std::process::id(),
+        ppid: std::os::unix::process::parent_id(),
+        rank: placement.as_ref().map_or(-1, |place| place.rank as i32),
+        world_size: placement.as_ref().map_or(0, |place| place.world_size),
+        host: registry.intern(&host_name()),
+        command: registry.intern(command.trim_ascii()),
+        clock: registry.intern(&clock.join(&b' ')),
+        job: registry.intern(placement.as_ref().map_or(b"", |place| place.job.as_bytes())),
+        level: Level(LEVEL.load(Relaxed)),
+        recorder: registry.intern(concat!("kernscope ", env!("CARGO_PKG_VERSION")).as_bytes()),
+    };
+    let mut variables = AttrsBuf::default();
+    for name in environment::allowed() {
+        if let Some(value) = std::env::var_os(name) {
+            variables.push(name, Value::Text(value.as_bytes()));
+        }
+    }
+    let mut frames = registry.definitions();
+    encode_record(&mut frames, Kind::Process, process.words(), variables.view());
+    encode_record(&mut frames, Kind::WallClock, wall_clock().words(), Attrs::NONE);
+    spool.define(&frames);
+    registry.session = Session::Open(Arc::new(spool));
+}
+
+fn host_name() -> Vec<u8> {
+    let mut name = [0u8; 256];
+    // SAFETY: the buffer is longer than the length given.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    name.into_iter().take_while(|byte| *byte != 0).collect()
+}

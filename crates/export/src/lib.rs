@@ -1,0 +1,1 @@
+//! Writes Kernscope traces in other tools' formats.

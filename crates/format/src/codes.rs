@@ -1,0 +1,226 @@
+//! The numbered values that records hold. Numbers are frozen; sets only grow.
+
+use crate::schema::codes;
+
+/// The `device` of something that is not on a device, such as one end of a copy.
+pub const HOST: u32 = u32::MAX;
+
+/// The bits of a record's `flags`.
+pub mod flags {
+    /// It had not ended when the recording did. A reader gives it the recording's end.
+    pub const OPEN: u32 = 1;
+    /// It began before the oldest data that was kept. A reader gives it that time.
+    pub const CUT: u32 = 2;
+    /// Counting or replay changed how long it took.
+    pub const DISTURBED: u32 = 4;
+    /// The call added work to a graph and launched nothing.
+    pub const CAPTURED: u32 = 8;
+    /// The row stands for a whole graph launch, not for one kernel.
+    pub const WHOLE_GRAPH: u32 = 16;
+    /// The device reported that the work failed.
+    pub const FAILED: u32 = 32;
+}
+
+codes! {
+    /// The interface that a call or marker belongs to.
+    Domain {
+        /// Not known, as in some imported traces.
+        OTHER = 0 "other",
+        /// The CUDA runtime.
+        CUDA_RUNTIME = 1 "cuda_runtime",
+        /// The CUDA driver.
+        CUDA_DRIVER = 2 "cuda_driver",
+        /// OpenCL.
+        OPENCL = 3 "opencl",
+        /// The HIP runtime.
+        HIP_RUNTIME = 4 "hip_runtime",
+        /// Calls that the HIP compiler generates.
+        HIP_COMPILER = 5 "hip_compiler",
+        /// HSA's core.
+        HSA_CORE = 6 "hsa_core",
+        /// AMD's extensions to HSA.
+        HSA_AMD = 7 "hsa_amd",
+        /// HSA's image extension.
+        HSA_IMAGE = 8 "hsa_image",
+        /// HSA's finaliser extension.
+        HSA_FINALIZER = 9 "hsa_finalizer",
+        /// AMD's collectives.
+        RCCL = 10 "rccl",
+        /// AMD's video decoder.
+        ROCDECODE = 11 "rocdecode",
+        /// AMD's JPEG decoder.
+        ROCJPEG = 12 "rocjpeg",
+        /// NVIDIA's collectives.
+        NCCL = 13 "nccl",
+        /// NVIDIA's markers.
+        NVTX = 14 "nvtx",
+        /// AMD's markers.
+        ROCTX = 15 "roctx",
+        /// Kernscope's own markers.
+        KERNSCOPE = 16 "kernscope",
+        /// A framework such as PyTorch.
+        FRAMEWORK = 17 "framework",
+    }
+
+    /// What a call does, whatever its vendor names it.
+    CallClass {
+        /// Anything else. The `light` level leaves these out.
+        OTHER = 0 "other",
+        /// Submits a kernel.
+        LAUNCH = 1 "launch",
+        /// Submits a graph or a command buffer.
+        GRAPH_LAUNCH = 2 "graph_launch",
+        /// Submits a copy, a map or an unmap.
+        COPY = 3 "copy",
+        /// Submits a fill.
+        FILL = 4 "fill",
+        /// Blocks until device work is done.
+        SYNC = 5 "sync",
+        /// Allocates or pins memory.
+        ALLOCATE = 6 "allocate",
+        /// Frees or unpins memory.
+        FREE = 7 "free",
+        /// Compiles, links or loads device code, or instantiates a graph.
+        BUILD = 8 "build",
+        /// Orders device work without blocking: records an event, or makes a queue wait for one.
+        ORDER = 9 "order",
+        /// Submits a collective.
+        COLLECTIVE = 10 "collective",
+    }
+
+    /// The shape of a marker.
+    MarkerKind {
+        /// A range that nests on one thread.
+        RANGE = 0 "range",
+        /// A range that may overlap others and end on another thread.
+        ASYNC = 1 "async",
+        /// An instant.
+        MARK = 2 "mark",
+        /// A framework's operator. It nests like a range.
+        OPERATOR = 3 "operator",
+        /// A function or module of the program. It nests like a range.
+        FRAME = 4 "frame",
+        /// Time that a tracer itself took on this thread.
+        OVERHEAD = 5 "overhead",
+    }
+
+    /// Which way a copy goes.
+    Direction {
+        /// Not known.
+        OTHER = 0 "other",
+        /// Host to device.
+        HOST_TO_DEVICE = 1 "host_to_device",
+        /// Device to host.
+        DEVICE_TO_HOST = 2 "device_to_host",
+        /// Within one device.
+        DEVICE_TO_DEVICE = 3 "device_to_device",
+        /// Within the host.
+        HOST_TO_HOST = 4 "host_to_host",
+        /// From one device to another.
+        PEER = 5 "peer_to_peer",
+        /// Makes device memory visible to the host, which may move it.
+        MAP = 6 "map",
+        /// Ends a map.
+        UNMAP = 7 "unmap",
+    }
+
+    /// A kind of memory.
+    Memory {
+        /// Not known.
+        OTHER = 0 "other",
+        /// Ordinary host memory.
+        PAGEABLE = 1 "pageable",
+        /// Host memory that a device can reach directly.
+        PINNED = 2 "pinned",
+        /// A device's own memory.
+        DEVICE = 3 "device",
+        /// Memory that migrates between host and device.
+        MANAGED = 4 "managed",
+        /// An array or image.
+        IMAGE = 5 "image",
+        /// Scratch space that the runtime sets aside for kernels.
+        SCRATCH = 6 "scratch",
+        /// Physical memory for the program to map. Its `address` is the handle.
+        VIRTUAL = 7 "virtual",
+        /// A block that a framework's allocator cut from an allocation recorded on its own.
+        TENSOR = 8 "tensor",
+    }
+
+    /// Whether something comes or goes.
+    Action {
+        /// It was allocated or loaded.
+        ACQUIRE = 0 "acquire",
+        /// It was freed or unloaded.
+        RELEASE = 1 "release",
+    }
+
+    /// The runtime through which a device is used.
+    Platform {
+        /// Not known.
+        OTHER = 0 "other",
+        /// CUDA.
+        CUDA = 1 "cuda",
+        /// HIP and HSA.
+        ROCM = 2 "rocm",
+        /// OpenCL.
+        OPENCL = 3 "opencl",
+    }
+
+    /// The sort of a device.
+    DeviceKind {
+        /// A GPU.
+        GPU = 0 "gpu",
+        /// The host's processors.
+        CPU = 1 "cpu",
+        /// Anything else.
+        ACCELERATOR = 2 "accelerator",
+    }
+
+    /// How much is recorded.
+    Level {
+        /// Device work, markers, and the calls that submit, wait or allocate.
+        LIGHT = 0 "light",
+        /// Every call.
+        API = 1 "api",
+        /// Every call, with its arguments.
+        FULL = 2 "full",
+    }
+
+    /// Why records are missing.
+    Cause {
+        /// The spool was full, because records came faster than they were collected.
+        SPOOL_FULL = 0 "spool_full",
+        /// The vendor's library dropped them.
+        VENDOR = 1 "vendor",
+        /// The capture could not be written.
+        WRITE_FAILED = 2 "write_failed",
+        /// The stored bytes are damaged or cut short.
+        DAMAGED = 3 "damaged",
+        /// The work had not finished when the recording ended.
+        UNFINISHED = 4 "unfinished",
+        /// The device gave no times for the work.
+        NO_TIMES = 5 "no_times",
+        /// A range was ended that had not been begun.
+        UNMATCHED_END = 6 "unmatched_end",
+        /// The record was kept, but its text or attributes were shortened.
+        TRUNCATED = 7 "truncated",
+        /// Kernscope failed while it made the record.
+        INTERNAL = 8 "internal",
+        /// They come from a later release, or are of a kind that an importer does not know.
+        UNSUPPORTED = 9 "unsupported",
+    }
+
+    /// How a process's recording ended.
+    Ending {
+        /// The process went away without a word: a signal, or a crash.
+        VANISHED = 0 "vanished",
+        /// It exited. `code` is the exit status.
+        EXITED = 1 "exited",
+        /// A signal ended it. `code` is the signal.
+        SIGNALLED = 2 "signalled",
+        /// It replaced itself with another program.
+        EXECUTED = 3 "executed",
+        /// The recording was closed while the process ran on, or the trace was imported.
+        STOPPED = 4 "stopped",
+    }
+}

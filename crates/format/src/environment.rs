@@ -1,0 +1,110 @@
+//! The environment variables that Kernscope reads, and those that it may store.
+
+/// Names the folder in which a process creates its spool. Nothing is recorded without it.
+pub const SPOOL: &str = "KERNSCOPE_SPOOL";
+/// The [`Level`](crate::Level) to record at; `light` where it is unset.
+pub const LEVEL: &str = "KERNSCOPE_LEVEL";
+/// Names the CUPTI library to use, in place of the one that matches the program.
+pub const CUPTI: &str = "KERNSCOPE_CUPTI";
+
+/// Rank and size, the innermost launcher first: torchrun inside `srun` sets both.
+const RANKS: [(&str, &str); 7] = [
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("PALS_RANKID", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_NTASKS"),
+    ("PMIX_RANK", "PMIX_SIZE"),
+];
+
+/// Together these are equal on all ranks of a job, and differ between most jobs.
+const JOB: [&str; 9] = [
+    "SLURM_JOB_ID",
+    "SLURM_STEP_ID",
+    "PMIX_NAMESPACE",
+    "OMPI_MCA_ess_base_jobid",
+    "PMI_JOBID",
+    "PALS_APID",
+    "TORCHELASTIC_RUN_ID",
+    "MASTER_ADDR",
+    "MASTER_PORT",
+];
+
+/// Whole names, never prefixes: vendors' prefixes also cover variables that hold secrets.
+const SETTINGS: [&str; 16] = [
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_DEVICE_ORDER",
+    "CUDA_LAUNCH_BLOCKING",
+    "CUDA_MODULE_LOADING",
+    "HIP_VISIBLE_DEVICES",
+    "HIP_LAUNCH_BLOCKING",
+    "ROCR_VISIBLE_DEVICES",
+    "LOCAL_RANK",
+    "LOCAL_WORLD_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "SLURM_LOCALID",
+    "OMP_NUM_THREADS",
+    "NCCL_ALGO",
+    "NCCL_PROTO",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTORCH_ALLOC_CONF",
+];
+
+/// The only variables that a capture or an export may hold. Others can hold access tokens.
+pub fn allowed() -> impl Iterator<Item = &'static str> {
+    let ranks = RANKS.iter().map(|(rank, _)| *rank);
+    ranks.chain(JOB).chain(SETTINGS)
+}
+
+/// A process's place in a job, from its launcher's variables.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    /// Its rank.
+    pub rank: u32,
+    /// The number of ranks, or zero where the launcher does not tell.
+    pub world_size: u32,
+    /// Identifies the job. It is empty where the launcher does not tell.
+    pub job: String,
+}
+
+impl Placement {
+    /// Reads this process's environment. Outside a launcher there is none.
+    pub fn of_this_process() -> Option<Self> {
+        Self::from_variables(|name| std::env::var(name).ok())
+    }
+
+    /// Reads the variables that `get` gives.
+    pub fn from_variables(get: impl Fn(&str) -> Option<String>) -> Option<Self> {
+        let number = |name| get(name)?.trim().parse::<u32>().ok().filter(|n| *n <= i32::MAX as u32);
+        let (rank, size) = RANKS.iter().find_map(|(rank, size)| Some((number(rank)?, size)))?;
+        let job: Vec<String> = JOB.iter().filter_map(|name| get(name)).collect();
+        Some(Self { rank, world_size: number(size).unwrap_or(0), job: job.join(":") })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(variables: &[(&str, &str)]) -> Option<Placement> {
+        Placement::from_variables(|name| {
+            variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string())
+        })
+    }
+
+    #[test]
+    fn torchrun_inside_slurm_gives_the_rank() {
+        let variables =
+            [("SLURM_PROCID", "1"), ("SLURM_JOB_ID", "77"), ("RANK", "9"), ("WORLD_SIZE", "16")];
+        assert_eq!(
+            place(&variables),
+            Some(Placement { rank: 9, world_size: 16, job: "77".into() })
+        );
+    }
+
+    #[test]
+    fn a_rank_that_is_no_number_is_no_rank() {
+        assert_eq!(place(&[("RANK", "captain")]), None);
+    }
+}

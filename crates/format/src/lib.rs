@@ -1,0 +1,46 @@
+//! Kernscope's records, and the shared memory that carries them out of a program.
+//!
+//! This crate is linked into the traced program, so it holds only what both sides of the process
+//! boundary must agree on:
+//!
+//! - [`records`]: every kind of record, described once. Calls, kernels and copies mean the same
+//!   for every vendor.
+//! - [`attrs`]: named values that may follow any record, for what has no column.
+//! - [`spool`]: the memory that threads append to and a collector drains.
+
+pub mod attrs;
+mod codes;
+pub mod environment;
+pub mod records;
+mod schema;
+pub mod spool;
+
+pub use attrs::{Attrs, AttrsBuf, Value};
+pub use codes::*;
+pub use records::*;
+pub use schema::{Column, Name, Record, Role};
+
+/// Reads the host clock of every record: nanoseconds of `CLOCK_MONOTONIC_RAW`, which neither
+/// steps nor slews.
+#[inline]
+pub fn now_ns() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC_RAW)
+}
+
+/// Pairs the host clock with the wall clock, as closely as three tries allow.
+pub fn wall_clock() -> WallClock {
+    let sample = || {
+        let (before, wall_ns, after) = (now_ns(), read_clock(libc::CLOCK_REALTIME), now_ns());
+        (after - before, before.midpoint(after), wall_ns)
+    };
+    let (_, start_ns, wall_ns) = sample().min(sample()).min(sample());
+    WallClock { start_ns, wall_ns }
+}
+
+#[inline]
+fn read_clock(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a valid place for the result.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64)
+}

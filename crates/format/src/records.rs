@@ -1,0 +1,528 @@
+//! Every kind of record.
+//!
+//! A release may add kinds, and add fields to the end of a record; nothing else changes. Zero
+//! means "none" or "not known" unless a field says otherwise. Times are nanoseconds. As recorded,
+//! those of [`Kernel`], [`MemoryCopy`] and [`Fill`] are on their device's clock and all others on
+//! the host's; a trace hands all of them out as Unix time.
+
+use crate::codes::*;
+use crate::schema::{Column, Name, Record, Role, records};
+
+records! {
+    /// The process that a stream comes from. Its attributes are the allow-listed environment.
+    Process = 1 "process" {
+        /// When its recording began.
+        start_ns: u64 = Start,
+        /// Its process id.
+        pid: u32,
+        /// Its parent's.
+        ppid: u32,
+        /// Its rank in a job, or -1.
+        rank: i32,
+        /// The number of ranks in that job.
+        world_size: u32,
+        /// The machine's name.
+        host: Name = Text,
+        /// Its command line.
+        command: Name = Text,
+        /// Identifies the host clock: processes with the same text share one.
+        clock: Name = Text,
+        /// Identifies the job that the launcher started.
+        job: Name = Text,
+        /// How much was recorded.
+        level: Level,
+        /// The program and version that recorded it.
+        recorder: Name = Text,
+    }
+
+    /// A device. Its attributes are the vendor's other properties.
+    Device = 2 "device" {
+        /// The size of its memory.
+        memory_bytes: u64,
+        /// The number by which this process's records refer to it.
+        id: u32,
+        /// Its product name.
+        name: Name = Text,
+        /// The runtime through which it is used.
+        platform: Platform,
+        /// Its sort.
+        kind: DeviceKind,
+        /// Its multiprocessors or compute units.
+        compute_units: u32,
+        /// Identifies the hardware across processes.
+        uuid: Name = Text,
+    }
+
+    /// A stream or command queue. Work may refer to a queue that has no such record.
+    Queue = 3 "queue" {
+        /// The number by which records refer to it, together with its device.
+        id: u64,
+        /// Its device.
+        device: u32,
+        /// What the program calls it.
+        name: Name = Text,
+    }
+
+    /// A thread's name. The latest one counts.
+    Thread = 4 "thread" {
+        /// Its id.
+        tid: u32,
+        /// Its name.
+        name: Name = Text,
+    }
+
+    /// A vendor library that the recording relied on.
+    Library = 5 "library" {
+        /// What it is, such as `CUPTI`.
+        name: Name = Text,
+        /// Its file.
+        path: Name = Text,
+        /// Its version.
+        version: Name = Text,
+        /// The runtime it belongs to.
+        platform: Platform,
+    }
+
+    /// Something that the user should be told, such as why a runtime was not traced.
+    Notice = 6 "notice" {
+        /// When it happened.
+        start_ns: u64 = Start,
+        /// The message: a whole sentence, with the remedy where there is one.
+        text: Name = Text,
+        /// The runtime it concerns.
+        platform: Platform,
+    }
+
+    /// Records that are missing.
+    Loss = 7 "loss" {
+        /// When that was noticed.
+        start_ns: u64 = Start,
+        /// How many, or zero where nobody can tell.
+        count: u64,
+        /// The number of their [`Kind`], or zero for any.
+        kind: u32,
+        /// Why.
+        cause: Cause,
+    }
+
+    /// One instant on the host clock and on the wall clock.
+    WallClock = 8 "wall_clock" {
+        /// The host clock.
+        start_ns: u64 = Start,
+        /// Unix time.
+        wall_ns: u64 = Serial,
+    }
+
+    /// What is known of the offset (host minus device) during one period of a device's clock.
+    ClockBound = 9 "clock_bound" {
+        /// Device time divided by [`ClockBound::PERIOD_NS`].
+        period: u64 = Serial,
+        /// The offset is at least this, or work would start before its launch.
+        low_ns: i64 = Serial,
+        /// The offset is at most this.
+        high_ns: i64 = Serial,
+        /// How many observations stand behind it.
+        samples: u32,
+        /// The device.
+        device: u32,
+    }
+
+    /// The end of a process's recording.
+    Exit = 10 "exit" {
+        /// When.
+        start_ns: u64 = Start,
+        /// How.
+        ending: Ending,
+        /// The exit status or signal.
+        code: i32,
+    }
+
+    /// Recording was paused or resumed. It is on until the first of these.
+    Pause = 11 "pause" {
+        /// When.
+        start_ns: u64 = Start,
+        /// One for a pause, zero for a resumption.
+        paused: u32,
+        /// Who asked.
+        reason: Name = Text,
+    }
+
+    /// A kernel's code, as loaded on a device.
+    Symbol = 12 "symbol" {
+        /// The runtime's handle or id for it.
+        id: u64 = Serial,
+        /// The [`Module`] that holds it.
+        module: u64,
+        /// Its name, as in [`Kernel::name`].
+        name: Name = Text,
+        /// Its device.
+        device: u32,
+        /// Shared memory that it declares, per block.
+        shared_bytes: u32,
+        /// Private memory, per thread.
+        private_bytes: u32,
+        /// Vector registers per thread.
+        registers: u32,
+        /// AMD's scalar registers.
+        scalar_registers: u32,
+        /// AMD's accumulation registers.
+        accumulation_registers: u32,
+        /// The size of its arguments.
+        argument_bytes: u32,
+    }
+
+    /// A call of a vendor's interface. At the `full` level its attributes are its arguments.
+    Call = 16 "call" {
+        /// When it was entered.
+        start_ns: u64 = Start,
+        /// When it returned.
+        end_ns: u64 = End,
+        /// Unique in its process, and shared with the device work that it causes.
+        correlation_id: u64 = Serial,
+        /// The call within which it was made.
+        parent_id: u64 = Serial,
+        /// The id that a framework gave it: the [`Marker::id`] of its operator.
+        external_id: u64 = Serial,
+        /// The queue that it submits to or waits for.
+        queue: u64,
+        /// The calling thread.
+        tid: u32,
+        /// The function.
+        name: Name = Text,
+        /// Its interface.
+        domain: Domain,
+        /// What it does.
+        class: CallClass,
+        /// Its status code.
+        result: i32,
+        /// How many kernels should follow from it. Of nested calls, only one counts them.
+        launches: u32,
+        /// The kernel that it launches.
+        subject: Name = Text,
+        /// See [`flags`].
+        flags: u32,
+    }
+
+    /// A range or instant that the program or its framework named.
+    Marker = 17 "marker" {
+        /// When it began.
+        start_ns: u64 = Start,
+        /// When it ended.
+        end_ns: u64 = End,
+        /// Unique among its process's markers.
+        id: u64 = Serial,
+        /// The thread that began it.
+        tid: u32,
+        /// The thread that ended it.
+        end_tid: u32,
+        /// Its text. In a spool the text may instead be the first attribute, with an empty key.
+        name: Name = Text,
+        /// The group that the program put it in, such as an NVTX domain.
+        group: Name = Text,
+        /// Its shape.
+        kind: MarkerKind,
+        /// The interface that it came through.
+        domain: Domain,
+        /// How many ranges were open around it on its thread.
+        depth: u32,
+        /// See [`flags`].
+        flags: u32,
+    }
+
+    /// One run of a kernel.
+    Kernel = 18 "kernel" {
+        /// When it started.
+        start_ns: u64 = Start,
+        /// When it ended.
+        end_ns: u64 = End,
+        /// The [`Call`] that launched it.
+        correlation_id: u64 = Serial,
+        /// Its stream or queue.
+        queue: u64,
+        /// The grid's width in work-items (threads), not blocks.
+        items_x: u64,
+        /// Its height.
+        items_y: u64,
+        /// Its depth.
+        items_z: u64,
+        /// The graph that it is a node of.
+        graph: u64,
+        /// That node.
+        node: u64 = Serial,
+        /// The [`Call`] that built that node.
+        built_by: u64 = Serial,
+        /// Its name as the vendor gives it, which may be mangled.
+        name: Name = Text,
+        /// Its device.
+        device: u32,
+        /// A block's (work-group's) width; zero where the runtime chose it and did not tell.
+        block_x: u32,
+        /// Its height.
+        block_y: u32,
+        /// Its depth.
+        block_z: u32,
+        /// Shared (local, LDS) memory per block, static and dynamic together.
+        shared_bytes: u32,
+        /// Private (scratch) memory per thread.
+        private_bytes: u32,
+        /// Registers per thread.
+        registers: u32,
+        /// The hardware queue behind its stream, where the vendor tells.
+        hardware_queue: u32,
+        /// See [`flags`].
+        flags: u32,
+    }
+
+    /// A transfer of memory.
+    MemoryCopy = 19 "copy" {
+        /// When it started.
+        start_ns: u64 = Start,
+        /// When it ended.
+        end_ns: u64 = End,
+        /// The [`Call`] that asked for it.
+        correlation_id: u64 = Serial,
+        /// Its stream or queue.
+        queue: u64,
+        /// Its size.
+        bytes: u64,
+        /// The address or handle read.
+        source_address: u64,
+        /// The address or handle written.
+        destination_address: u64,
+        /// The graph that it is a node of.
+        graph: u64,
+        /// That node.
+        node: u64,
+        /// The device that ran it.
+        device: u32,
+        /// Which way it goes.
+        direction: Direction,
+        /// The device read, or [`HOST`].
+        source: u32,
+        /// The device written, or [`HOST`].
+        destination: u32,
+        /// The memory read.
+        source_memory: Memory,
+        /// The memory written.
+        destination_memory: Memory,
+        /// The name that an imported trace gave it.
+        name: Name = Text,
+        /// See [`flags`].
+        flags: u32,
+    }
+
+    /// Memory set to one value.
+    Fill = 20 "fill" {
+        /// When it started.
+        start_ns: u64 = Start,
+        /// When it ended.
+        end_ns: u64 = End,
+        /// The [`Call`] that asked for it.
+        correlation_id: u64 = Serial,
+        /// Its stream or queue.
+        queue: u64,
+        /// Its size.
+        bytes: u64,
+        /// The address or handle written.
+        address: u64,
+        /// The first eight bytes of the pattern.
+        value: u64,
+        /// The graph that it is a node of.
+        graph: u64,
+        /// That node.
+        node: u64,
+        /// Its device.
+        device: u32,
+        /// The memory written.
+        memory: Memory,
+        /// The name that an imported trace gave it.
+        name: Name = Text,
+        /// See [`flags`].
+        flags: u32,
+    }
+
+    /// Memory allocated or freed.
+    Allocation = 21 "allocation" {
+        /// When.
+        start_ns: u64 = Start,
+        /// When that was complete; the same, where only an instant is known.
+        end_ns: u64 = End,
+        /// The [`Call`] that did it.
+        correlation_id: u64 = Serial,
+        /// The address or handle.
+        address: u64,
+        /// The size. A free may leave it, `device` and `memory` for the reader to look up.
+        bytes: u64,
+        /// The pool that it comes from.
+        pool: u64,
+        /// The queue that orders it, or that it is scratch space for.
+        queue: u64,
+        /// Where it lives: a device, or [`HOST`].
+        device: u32,
+        /// The calling thread.
+        tid: u32,
+        /// Allocated or freed.
+        action: Action,
+        /// What sort of memory.
+        memory: Memory,
+    }
+
+    /// One rank's part in a collective. Its times are the call's; its kernel has the device's.
+    Collective = 22 "collective" {
+        /// When the call was entered.
+        start_ns: u64 = Start,
+        /// When it returned.
+        end_ns: u64 = End,
+        /// The [`Kernel::correlation_id`] of the kernel that carries it out.
+        correlation_id: u64 = Serial,
+        /// The same on every rank of the communicator.
+        communicator: u64,
+        /// Counts from zero: the communicator's collectives, or the messages to or from one peer.
+        sequence: u64 = Serial,
+        /// The size of the message: the element count that the program passed, in bytes.
+        bytes: u64,
+        /// The operation, such as `AllReduce` or `Send`.
+        name: Name = Text,
+        /// The calling thread.
+        tid: u32,
+        /// This rank within the communicator, or -1.
+        rank: i32,
+        /// The communicator's size.
+        ranks: u32,
+        /// The root or the other end, or -1.
+        peer: i32,
+        /// The library.
+        domain: Domain,
+    }
+
+    /// One value of a counter: for a kernel, or at an instant.
+    Counter = 23 "counter" {
+        /// When it was sampled, or when the kernel was launched.
+        start_ns: u64 = Start,
+        /// The kernel that was counted, or zero for a sample.
+        correlation_id: u64 = Serial,
+        /// The value.
+        value: f64,
+        /// The counter.
+        name: Name = Text,
+        /// Its unit.
+        unit: Name = Text,
+        /// The device, or [`HOST`].
+        device: u32,
+        /// One more than the hardware instance that it is for; zero for the whole device.
+        instance: u32,
+    }
+
+    /// Device code loaded or unloaded: a module, code object or program.
+    Module = 24 "module" {
+        /// When.
+        start_ns: u64 = Start,
+        /// The [`Call`] that did it.
+        correlation_id: u64 = Serial,
+        /// The runtime's id or handle.
+        id: u64 = Serial,
+        /// Its size.
+        bytes: u64,
+        /// Where it came from.
+        name: Name = Text,
+        /// Its device, or [`HOST`] where it serves several.
+        device: u32,
+        /// The calling thread.
+        tid: u32,
+        /// Loaded or unloaded.
+        action: Action,
+    }
+}
+
+impl Kind {
+    /// One more than the largest number that a kind can have.
+    pub const LIMIT: usize = 64;
+
+    /// Whether it is something that happened on the timeline, of which there may be millions.
+    /// The other kinds describe the process, and readers hold them in memory.
+    pub fn is_event(self) -> bool {
+        self as u8 >= 16
+    }
+
+    /// Whether its times are on a device's clock.
+    pub fn is_device_work(self) -> bool {
+        matches!(self, Self::Kernel | Self::MemoryCopy | Self::Fill)
+    }
+
+    /// Whether its first word is a time.
+    pub fn has_start(self) -> bool {
+        self.columns()[0].role == Role::Start
+    }
+
+    /// Whether its second word is the time at which it ended.
+    pub fn has_end(self) -> bool {
+        self.columns()[1].role == Role::End
+    }
+}
+
+impl ClockBound {
+    /// The length of a period. A clock that drifts by 50 ppm moves by 1.7 µs in one.
+    pub const PERIOD_NS: u64 = 1 << 25;
+}
+
+impl Kernel {
+    /// The grid in work-items.
+    pub fn items(&self) -> [u64; 3] {
+        [self.items_x, self.items_y, self.items_z]
+    }
+
+    /// The size of a block.
+    pub fn block(&self) -> [u32; 3] {
+        [self.block_x, self.block_y, self.block_z]
+    }
+
+    /// The grid in blocks, as CUDA and HIP give it. A block of unknown size counts as one item.
+    pub fn grid(&self) -> [u64; 3] {
+        let (items, block) = (self.items(), self.block());
+        [0, 1, 2].map(|axis| items[axis].div_ceil(block[axis].max(1).into()))
+    }
+
+    /// Sets the geometry from a grid in blocks.
+    pub fn set_grid(&mut self, grid: [u64; 3], block: [u32; 3]) {
+        [self.block_x, self.block_y, self.block_z] = block;
+        [self.items_x, self.items_y, self.items_z] =
+            [0, 1, 2].map(|axis| grid[axis].saturating_mul(block[axis].max(1).into()));
+    }
+}
+
+/// What kernels, copies and fills have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Work {
+    /// When it started.
+    pub start_ns: u64,
+    /// When it ended.
+    pub end_ns: u64,
+    /// The call that caused it.
+    pub correlation_id: u64,
+    /// Its stream or queue.
+    pub queue: u64,
+    /// Its device.
+    pub device: u32,
+}
+
+impl Row<'_> {
+    /// The common fields, if this is device work.
+    #[inline]
+    pub fn work(self) -> Option<Work> {
+        match self {
+            Self::Kernel(&Kernel { start_ns, end_ns, correlation_id, queue, device, .. })
+            | Self::MemoryCopy(&MemoryCopy {
+                start_ns,
+                end_ns,
+                correlation_id,
+                queue,
+                device,
+                ..
+            })
+            | Self::Fill(&Fill { start_ns, end_ns, correlation_id, queue, device, .. }) => {
+                Some(Work { start_ns, end_ns, correlation_id, queue, device })
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What every way into this library does first.
+
+use std::sync::Once;
+
+/// Runs `action` for a C caller that may be the first: sets the core up, and lets no panic out.
+pub fn first_entry<T>(action: impl FnOnce() -> T) -> Option<T> {
+    kernscope_core::guard(|| {
+        // This library has its own copy of the standard library, so the hook is ours alone. The
+        // default one would print on the program's standard error.
+        static ONCE: Once = Once::new();
+        if !cfg!(test) {
+            ONCE.call_once(|| std::panic::set_hook(Box::new(|_| {})));
+        }
+        kernscope_core::start();
+        action()
+    })
+}

@@ -1,0 +1,12 @@
+//! The library that is loaded into the traced program: a back end for each vendor, and the C ABI.
+//!
+//! Nothing preloads it. Each vendor's runtime loads it through its own hook for tools, which
+//! `kernscope record` names in the environment, so a process that uses no GPU is left untouched.
+
+mod abi;
+mod cuda;
+mod entry;
+mod opencl;
+mod rocm;
+
+pub use entry::first_entry;

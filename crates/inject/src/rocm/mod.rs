@@ -1,0 +1,1 @@
+//! ROCm, through the hooks of its runtimes.

@@ -1,0 +1,1 @@
+//! Write a GPU tool once, for CUDA, ROCm and OpenCL.

@@ -1,0 +1,36 @@
+# Shared by the set-up scripts. Each function does nothing where its work is already done.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=$root/.tools
+export PATH=$tools/bin:$PATH:$HOME/.cargo/bin
+
+# Installs Debian packages.
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian or Ubuntu. Install what matches these yourself: $*" >&2
+        return
+    fi
+    local missing=() package sudo=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Installs a C compiler and Rust.
+need_rust() {
+    need_packages build-essential ca-certificates curl
+    command -v cargo >/dev/null || curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path
+}
+
+# Installs Python packages into .tools/venv.
+need_python() {
+    if [[ ! -x $tools/venv/bin/pip ]]; then
+        python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+        python3 -m venv "$tools/venv"
+    fi
+    "$tools/venv/bin/pip" install -q "$@"
+}
