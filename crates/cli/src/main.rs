@@ -1,12 +1,16 @@
 //! The `kernscope` command.
 
+mod counters;
 mod exports;
 mod imports;
 mod input;
 mod library;
+mod live;
+mod manual;
 mod output;
 mod record;
 mod reports;
+mod rocprofv3;
 mod system;
 mod tables;
 mod units;
@@ -31,18 +35,30 @@ enum Command {
     Exports(exports::Command),
     #[command(flatten)]
     Imports(imports::Command),
+    #[command(flatten)]
+    Live(live::Command),
+    #[command(flatten)]
+    Counters(counters::Command),
+    #[command(flatten)]
+    Rocprofv3(rocprofv3::Command),
+    #[command(flatten)]
+    Manual(manual::Command),
     #[command(hide = true)]
     Collect(record::collect::Args),
 }
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
+    let result = match Command::parse_from(rocprofv3::arguments()) {
         Command::Record(args) => record::run(args),
         Command::System(command) => command.run(),
         Command::Reports(command) => command.run(),
         Command::Tables(command) => command.run(),
         Command::Exports(command) => command.run(),
         Command::Imports(command) => command.run(),
+        Command::Live(command) => command.run(),
+        Command::Counters(command) => command.run(),
+        Command::Rocprofv3(command) => command.run(),
+        Command::Manual(command) => command.run(),
         Command::Collect(args) => record::collect::run(args),
     };
     result.unwrap_or_else(|error| {

@@ -4,6 +4,8 @@
 //! `kernscope record` names in the environment, so a process that uses no GPU is left untouched.
 
 mod abi;
+mod context;
+mod counters;
 mod cuda;
 mod entry;
 mod opencl;

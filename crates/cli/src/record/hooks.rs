@@ -5,7 +5,7 @@ use std::path::Path;
 
 use kernscope_format::environment;
 
-use super::Settings;
+use super::Variables;
 
 /// Variables that name one library. Another tool that holds one keeps it.
 const SINGLE: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
@@ -14,15 +14,8 @@ const LISTS: [(&str, &str); 3] =
     [("OPENCL_LAYERS", ":"), ("HSA_TOOLS_LIB", " "), ("ROCP_TOOL_LIBRARIES", ":")];
 
 /// The variables to set in a program that is to record into `spool`.
-pub fn environment(
-    library: &Path,
-    spool: &Path,
-    settings: &Settings,
-) -> Vec<(&'static str, OsString)> {
-    let mut variables = vec![
-        (environment::SPOOL, spool.into()),
-        (environment::LEVEL, settings.level.label().into()),
-    ];
+pub fn environment(library: &Path, spool: &Path) -> Variables {
+    let mut variables = vec![(environment::SPOOL, spool.into())];
     let is_foreign =
         |path: &&str| !path.is_empty() && Path::new(path).file_name() != library.file_name();
     for name in SINGLE {

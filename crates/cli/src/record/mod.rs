@@ -2,8 +2,10 @@
 
 mod child;
 pub mod collect;
+mod context;
 mod hooks;
 mod summary;
+mod tools;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -46,6 +48,24 @@ pub struct Settings {
     /// light: device work, markers, and calls that submit, wait or allocate; api: every call; full: with arguments
     #[arg(long, default_value = "light", value_parser = levels())]
     pub level: Level,
+    #[command(flatten)]
+    pub tools: tools::Options,
+    #[command(flatten)]
+    pub context: context::Options,
+    #[command(flatten)]
+    pub counters: crate::counters::Options,
+}
+
+/// Environment variables for the traced program.
+pub type Variables = Vec<(&'static str, OsString)>;
+
+impl Settings {
+    /// Checks the options, and gives the variables that carry them into the program.
+    pub fn environment(&self) -> Result<Variables> {
+        let level = vec![(kernscope_format::environment::LEVEL, self.level.label().into())];
+        let tools = self.tools.environment()?;
+        Ok([level, tools, self.context.environment()?, self.counters.environment()?].concat())
+    }
 }
 
 fn levels() -> impl TypedValueParser<Value = Level> {
@@ -68,14 +88,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Err(error).with_context(|| format!("cannot run {}", args.command[0].display()));
     }
     crate::library::path()?;
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]).envs(args.settings.environment()?);
     let placement = Placement::of_this_process();
     let (capture, shown) = match args.output {
         Some(path) => (Capture::create(&path, placement.as_ref(), args.force)?, path),
         None => create_named(Path::new(stem_of(&args.command)), placement.as_ref())?,
     };
-    let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]);
-    let recording = record(&capture, command, &args.settings)?;
+    let recording = record(&capture, command)?;
     recording.warn();
     if !args.quiet {
         summary::print(&recording.outcome, &capture, &shown);
@@ -83,15 +103,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(recording.exit())
 }
 
-/// Runs `command` to its end, recording it into `capture`.
-pub fn record(capture: &Capture, mut command: Command, settings: &Settings) -> Result<Recording> {
+/// Runs `command` to its end, recording it into `capture`. It must already have the variables of
+/// [`Settings::environment`].
+pub fn record(capture: &Capture, mut command: Command) -> Result<Recording> {
     let library = crate::library::path()?;
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let mut collector = Collector::start(
         capture.clone(),
         words.map(|word| word.to_string_lossy().into()).collect(),
     )?;
-    command.envs(hooks::environment(&library, collector.spool_folder(), settings));
+    command.envs(hooks::environment(&library, collector.spool_folder()));
     let status = Child::spawn(&mut command).and_then(|mut child| {
         collector.await_ending(child.id());
         loop {

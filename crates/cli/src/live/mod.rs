@@ -1,0 +1,15 @@
+//! The subcommands ctl, top and env: recordings that stay on.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    /// Runs the subcommand.
+    pub fn run(self) -> Result<ExitCode> {
+        match self {}
+    }
+}

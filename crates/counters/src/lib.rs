@@ -1,0 +1,1 @@
+//! Counter presets, derived metrics and what they say of a kernel.

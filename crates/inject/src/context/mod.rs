@@ -1,0 +1,1 @@
+//! Operators, stacks and tensor memory: what a framework and the stack say of a call.

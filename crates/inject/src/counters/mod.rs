@@ -1,0 +1,1 @@
+//! Hardware counters: per kernel, and sampled over time.
