@@ -1,1 +1,5 @@
-//! Counter presets, derived metrics and what they say of a kernel.
+//! What counters are and what they mean, for both sides of the process boundary.
+
+mod info;
+
+pub use info::{Dimension, Info};
