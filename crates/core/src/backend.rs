@@ -32,6 +32,10 @@ pub trait Backend: Sync {
     /// [`work::is_wanted`](crate::work::is_wanted). It is also called once on registration.
     fn reconfigure(&self) {}
 
+    /// A tool asks for the devices. A back end that describes them only on first use describes the
+    /// rest now, if its runtime can be asked.
+    fn describe_devices(&self) {}
+
     /// This is the child of a fork, which has only the calling thread. The back end is not flushed
     /// or reconfigured here again, unless it registers again.
     fn forked(&self) {}

@@ -30,6 +30,19 @@ impl Origin {
         Self::new(0, 0, recorder::level().is_some())
     }
 
+    /// For work that reaches a device with no call, under an odd id of the back end's choice. It
+    /// goes to whoever listens now.
+    pub fn without_call(correlation_id: u64) -> Self {
+        Self::new(correlation_id, kernscope_format::now_ns(), recorder::level().is_some())
+    }
+
+    /// Whether a tool follows it. A back end must then keep this very value, or a clone, and not
+    /// rebuild it with [`new`](Self::new): the id retires when the last clone is dropped.
+    #[inline]
+    pub fn is_tracked(&self) -> bool {
+        false
+    }
+
     /// Whether the recorder wants what comes of it.
     #[inline]
     pub fn is_recorded(&self) -> bool {
@@ -47,6 +60,13 @@ impl Origin {
 #[inline]
 pub fn is_wanted() -> bool {
     recorder::level().is_some()
+}
+
+/// Whether a tool follows code objects. A back end then emits the finished work of a module before
+/// it emits the module's release.
+#[inline]
+pub fn is_code_wanted() -> bool {
+    false
 }
 
 /// Hands a finished record to those who want it, from any thread.

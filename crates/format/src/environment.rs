@@ -6,6 +6,20 @@ pub const SPOOL: &str = "KERNSCOPE_SPOOL";
 pub const LEVEL: &str = "KERNSCOPE_LEVEL";
 /// Names the CUPTI library to use, in place of the one that matches the program.
 pub const CUPTI: &str = "KERNSCOPE_CUPTI";
+/// Names the copy of Kernscope's library that serves the process. Other copies pass calls to it.
+pub const LIBRARY: &str = "KERNSCOPE_LIBRARY";
+/// The SDK tools to load, separated by colons.
+pub const TOOLS: &str = "KERNSCOPE_TOOLS";
+/// Records PyTorch's operators, modules and tensors where it is `on`, and shapes too where `shapes`.
+pub const TORCH: &str = "KERNSCOPE_TORCH";
+/// The stacks to record: `all`, `python` or `native`.
+pub const STACKS: &str = "KERNSCOPE_STACKS";
+
+/// Vendors' variables that name one library to load. Another tool that holds one keeps it.
+pub const SINGLE_HOOKS: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
+/// Vendors' variables that hold a list of libraries, each with its separator.
+pub const LIST_HOOKS: [(&str, &str); 3] =
+    [("OPENCL_LAYERS", ":"), ("HSA_TOOLS_LIB", " "), ("ROCP_TOOL_LIBRARIES", ":")];
 
 /// Rank and size, the innermost launcher first: torchrun inside `srun` sets both.
 const RANKS: [(&str, &str); 7] = [

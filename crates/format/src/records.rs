@@ -171,6 +171,26 @@ records! {
         argument_bytes: u32,
     }
 
+    /// One frame of a call stack. Stacks share their outer frames, so the innermost one stands for
+    /// the whole stack. Of several with one id the latest counts: a native frame is repeated once
+    /// its symbol is known.
+    StackFrame = 13 "stack_frame" {
+        /// The number by which records refer to the stack that ends here.
+        id: u64 = Serial,
+        /// The frame that called it.
+        parent: u64 = Serial,
+        /// For native code, the address of the call within its `object`. Zero for Python.
+        address: u64,
+        /// The function, demangled.
+        function: Name = Text,
+        /// Its source file.
+        file: Name = Text,
+        /// The line in that file.
+        line: u32,
+        /// For native code, the program or library.
+        object: Name = Text,
+    }
+
     /// A call of a vendor's interface. At the `full` level its attributes are its arguments.
     Call = 16 "call" {
         /// When it was entered.
@@ -201,6 +221,8 @@ records! {
         subject: Name = Text,
         /// See [`flags`].
         flags: u32,
+        /// The innermost [`StackFrame`] of the code that made it.
+        stack: u64,
     }
 
     /// A range or instant that the program or its framework named.
@@ -365,6 +387,8 @@ records! {
         action: Action,
         /// What sort of memory.
         memory: Memory,
+        /// The innermost [`StackFrame`] of the code that did it, where no call holds that.
+        stack: u64,
     }
 
     /// One rank's part in a collective. Its times are the call's; its kernel has the device's.

@@ -7,18 +7,13 @@ use kernscope_format::environment;
 
 use super::Variables;
 
-/// Variables that name one library. Another tool that holds one keeps it.
-const SINGLE: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
-/// Variables that hold a list of libraries, each with its separator.
-const LISTS: [(&str, &str); 3] =
-    [("OPENCL_LAYERS", ":"), ("HSA_TOOLS_LIB", " "), ("ROCP_TOOL_LIBRARIES", ":")];
-
 /// The variables to set in a program that is to record into `spool`.
 pub fn environment(library: &Path, spool: &Path) -> Variables {
-    let mut variables = vec![(environment::SPOOL, spool.into())];
+    let mut variables =
+        vec![(environment::SPOOL, spool.into()), (environment::LIBRARY, library.into())];
     let is_foreign =
         |path: &&str| !path.is_empty() && Path::new(path).file_name() != library.file_name();
-    for name in SINGLE {
+    for name in environment::SINGLE_HOOKS {
         match std::env::var(name).ok().as_deref().filter(is_foreign) {
             Some(other) => crate::say(format_args!(
                 "warning: another profiler is attached: {name} names {other}. What comes through it \
@@ -27,7 +22,7 @@ pub fn environment(library: &Path, spool: &Path) -> Variables {
             None => variables.push((name, library.into())),
         }
     }
-    for (name, separator) in LISTS {
+    for (name, separator) in environment::LIST_HOOKS {
         let mut list = OsString::new();
         for other in std::env::var(name).unwrap_or_default().split(separator).filter(is_foreign) {
             list.extend([other.as_ref(), separator.as_ref()] as [&std::ffi::OsStr; 2]);
