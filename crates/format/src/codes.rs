@@ -176,6 +176,16 @@ codes! {
         ACCELERATOR = 2 "accelerator",
     }
 
+    /// How a counter's value was collected.
+    Method {
+        /// In one run of the kernel, or as a sample.
+        DIRECT = 0 "direct",
+        /// The set was spread over several launches of the kernel, and this one gave a part.
+        SPREAD = 1 "spread",
+        /// The kernel was run again, on restored memory, for each pass.
+        REPLAYED = 2 "replayed",
+    }
+
     /// How much is recorded.
     Level {
         /// Device work, markers, and the calls that submit, wait or allocate.

@@ -435,6 +435,10 @@ records! {
         device: u32,
         /// One more than the hardware instance that it is for; zero for the whole device.
         instance: u32,
+        /// How many runs of the kernel the whole set of counters takes; zero where not known.
+        passes: u32,
+        /// How those runs came about.
+        method: Method,
     }
 
     /// Device code loaded or unloaded: a module, code object or program.
