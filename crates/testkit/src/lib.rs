@@ -3,6 +3,8 @@
 mod loaded;
 mod programs;
 mod sandbox;
+mod script;
+mod synthetic;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -10,6 +12,8 @@ use std::path::{Path, PathBuf};
 pub use loaded::{Loaded, LoadedProcess};
 pub use programs::{compile, repository};
 pub use sandbox::{Ran, Sandbox};
+pub use script::{PID, Script};
+pub use synthetic::Synthetic;
 
 /// Says that a test was skipped, past the harness's capture of output. Return after calling it.
 pub fn skip(why: &str) {

@@ -23,6 +23,8 @@ pub struct Event<'a> {
     pub attrs: Attrs<'a>,
     /// For device work, the call that caused it, where calls are among the kinds being read.
     pub launch: Option<&'a Call>,
+    /// What [`Events::annotate`] attached to that call, or zero.
+    pub note: u64,
 }
 
 impl Event<'_> {
@@ -68,7 +70,7 @@ pub struct Events<'a> {
     loads: u64,
     spent: Option<usize>,
     launches: Option<Launches>,
-    launch: Option<Call>,
+    launch: Option<(Call, u64)>,
     live: Live,
 }
 
@@ -147,12 +149,21 @@ impl<'a> Events<'a> {
         Some(Event {
             row: table.row(index),
             attrs: table.attrs(index),
-            launch: self.launch.as_ref(),
+            launch: self.launch.as_ref().map(|(call, _)| call),
+            note: self.launch.as_ref().map_or(0, |(_, note)| *note),
         })
     }
 
+    /// Attaches a number to the call that was just read. It comes back with the call's work.
+    #[inline]
+    pub fn annotate(&mut self, correlation_id: u64, note: u64) {
+        if let Some(launches) = &mut self.launches {
+            launches.annotate(correlation_id, note);
+        }
+    }
+
     #[cold]
-    fn look_ahead(&mut self, id: u64, now_ns: u64) -> Option<Call> {
+    fn look_ahead(&mut self, id: u64, now_ns: u64) -> Option<(Call, u64)> {
         let until_ns = now_ns.saturating_add(LOOKAHEAD_NS);
         while self.unread.last().is_some_and(|(first_ns, ..)| *first_ns <= until_ns) {
             self.load_next();

@@ -8,10 +8,18 @@ const RECENT: u64 = 1 << 15;
 /// The most calls that wait for their work beyond that, in each of two generations.
 const WAITING: usize = 1 << 18;
 
+/// Whether a call hands work to a device.
+#[inline]
+pub fn submits(call: &Call) -> bool {
+    use CallClass as C;
+    call.launches > 0
+        || matches!(call.class, C::LAUNCH | C::GRAPH_LAUNCH | C::COPY | C::FILL | C::COLLECTIVE)
+}
+
 pub(crate) struct Launches {
-    /// Each with whether work is still expected of it.
-    recent: Vec<(Call, bool)>,
-    waiting: [HashMap<u64, Call>; 2],
+    /// Each with whether work is still expected of it, and the reader's note.
+    recent: Vec<(Call, bool, u64)>,
+    waiting: [HashMap<u64, (Call, u64)>; 2],
 }
 
 impl Launches {
@@ -29,15 +37,7 @@ impl Launches {
         if call.correlation_id == 0 {
             return;
         }
-        let submits = call.launches > 0
-            || matches!(
-                call.class,
-                CallClass::LAUNCH
-                    | CallClass::GRAPH_LAUNCH
-                    | CallClass::COPY
-                    | CallClass::FILL
-                    | CallClass::COLLECTIVE
-            );
+        let submits = submits(call);
         let slot = self.slot(call.correlation_id);
         // Where calls share an id, as a runtime's and its driver's do, the outer one stands for both.
         if self.recent[slot].0.correlation_id == call.correlation_id
@@ -45,25 +45,35 @@ impl Launches {
         {
             return;
         }
-        let entry = (*call, submits && call.flags & flags::CAPTURED == 0);
-        if let (old, true) = std::mem::replace(&mut self.recent[slot], entry) {
+        let entry = (*call, submits && call.flags & flags::CAPTURED == 0, 0);
+        if let (old, true, note) = std::mem::replace(&mut self.recent[slot], entry) {
             if self.waiting[0].len() >= WAITING {
                 self.waiting.swap(0, 1);
                 self.waiting[0].clear();
             }
-            self.waiting[0].insert(old.correlation_id, old);
+            self.waiting[0].insert(old.correlation_id, (old, note));
         }
     }
 
     #[inline]
-    pub(crate) fn find(&mut self, id: u64) -> Option<Call> {
+    pub(crate) fn annotate(&mut self, id: u64, note: u64) {
         let slot = self.slot(id);
-        let (call, expects_work) = &mut self.recent[slot];
+        if let (call, _, kept @ 0) = &mut self.recent[slot]
+            && call.correlation_id == id
+        {
+            *kept = note;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn find(&mut self, id: u64) -> Option<(Call, u64)> {
+        let slot = self.slot(id);
+        let (call, expects_work, note) = &mut self.recent[slot];
         if call.correlation_id != id {
             return self.waiting.iter().find_map(|waiting| waiting.get(&id)).copied();
         }
         *expects_work = call.launches > 1 || call.class == CallClass::GRAPH_LAUNCH;
-        Some(*call)
+        Some((*call, *note))
     }
 }
 

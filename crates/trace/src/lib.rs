@@ -25,6 +25,7 @@ mod join;
 pub mod losses;
 mod process;
 mod strings;
+pub mod units;
 
 use std::path::Path;
 
@@ -34,6 +35,7 @@ use kernscope_format::Name;
 
 pub use clock::DeviceClock;
 pub use events::{Event, Events};
+pub use join::submits;
 pub use process::ProcessTrace;
 use strings::Strings;
 

@@ -219,6 +219,13 @@ impl ProcessTrace {
         blocks.map(|(_, block)| u64::from(block.header.rows)).sum()
     }
 
+    /// The first start and the last end of its events of these kinds, without reading them.
+    pub fn span_of(&self, kinds: &[Kind]) -> Option<(u64, u64)> {
+        let blocks = self.event_blocks().filter(|(kind, _)| kinds.contains(kind));
+        let spans = blocks.map(|(kind, block)| self.block_span(kind, block));
+        spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    }
+
     /// Its missing records. Damage inside a block shows only once its events have been read.
     pub fn losses(&self) -> Vec<Loss> {
         let mut losses = self.losses.clone();
