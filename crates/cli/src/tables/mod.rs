@@ -1,15 +1,23 @@
 //! The subcommands query and view.
 
+mod grid;
+mod query;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Query(query::Args),
+}
 
 impl Command {
     /// Runs the subcommand.
     pub fn run(self) -> Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Query(args) => query::run(args),
+        }
+        .map(|()| ExitCode::SUCCESS)
     }
 }

@@ -1,0 +1,92 @@
+//! Prints a result of any length in aligned columns.
+
+use std::io::Write;
+
+use anyhow::Result;
+use kernscope_tables::write::Spool;
+use kernscope_tables::{Type, Value};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::units;
+
+const GAP: &str = "  ";
+/// Text is never cut shorter than this to fit a terminal.
+const NARROWEST: usize = 24;
+
+/// Prints `result`. Text is cut where that makes the lines fit in `limit` columns.
+pub fn print(result: &mut Spool, limit: Option<usize>, out: &mut impl Write) -> Result<()> {
+    let (names, types): (Vec<_>, Vec<_>) = result.fields().into_iter().unzip();
+    let header: Vec<_> = names.iter().map(|name| Value::Text(name)).collect();
+    let mut widths: Vec<_> = header.iter().map(|name| shown(*name).width()).collect();
+    result.replay(|row| {
+        for (width, value) in widths.iter_mut().zip(row) {
+            *width = shown(*value).width().max(*width);
+        }
+        Ok(())
+    })?;
+    if let Some(limit) = limit {
+        fit(&mut widths, &types, limit);
+    }
+    let mut line = |row: &[Value]| {
+        let cells = row.iter().zip(&widths).zip(&types);
+        let cells = cells.map(|((value, width), kind)| pad(shown(*value), *width, *kind));
+        Ok(writeln!(out, "{}", cells.collect::<Vec<_>>().join(GAP).trim_end())?)
+    };
+    let rules: Vec<_> = widths.iter().map(|width| "-".repeat(*width)).collect();
+    line(&header)?;
+    line(&rules.iter().map(|rule| Value::Text(rule)).collect::<Vec<_>>())?;
+    result.replay(line)
+}
+
+fn shown(value: Value) -> String {
+    match value {
+        Value::Text(text) => units::printable(text).replace('\n', r"\n"),
+        Value::Real(number) if (1.0..1e15).contains(&number.abs()) => format!("{number:.3}"),
+        other => other.to_string(),
+    }
+}
+
+/// Narrows the widest columns of text until the whole fits, or none can give more.
+fn fit(widths: &mut [usize], types: &[Type], limit: usize) {
+    let total = widths.iter().sum::<usize>() + GAP.len() * widths.len().saturating_sub(1);
+    for _ in limit..total {
+        let texts = widths.iter_mut().zip(types).filter(|(_, kind)| **kind == Type::Text);
+        match texts.map(|(width, _)| width).max() {
+            Some(width) if *width > NARROWEST => *width -= 1,
+            _ => break,
+        }
+    }
+}
+
+fn pad(mut text: String, width: usize, kind: Type) -> String {
+    if text.width() > width {
+        let mut used = 0;
+        let kept = text.chars().take_while(|c| {
+            used += c.width().unwrap_or(0);
+            used < width
+        });
+        text = kept.chain(['…']).collect();
+    }
+    let space = " ".repeat(width.saturating_sub(text.width()));
+    if kind == Type::Text { text + &space } else { space + &text }
+}
+
+#[cfg(test)]
+mod tests {
+    use kernscope_tables::write::Sink;
+
+    use super::*;
+
+    #[test]
+    fn long_names_are_cut_to_the_terminal_and_numbers_never_are() {
+        let mut result = Spool::default();
+        result.begin(&["name".into(), "n".into()]).unwrap();
+        result.row(&[Value::Text(&"核".repeat(40)), Value::Integer(123_456_789)]).unwrap();
+        result.row(&[Value::Text("a\nb\x1b"), Value::Integer(7)]).unwrap();
+        let mut out = Vec::new();
+        print(&mut result, Some(40), &mut out).unwrap();
+        let lines: Vec<_> = str::from_utf8(&out).unwrap().lines().collect();
+        assert_eq!(lines[2], "核".repeat(14) + "…  123456789");
+        assert_eq!(lines[3], format!("{:39}7", r"a\nb\u{1b}"));
+    }
+}

@@ -1,0 +1,102 @@
+//! CSV and JSON.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use anyhow::Result;
+
+use super::Sink;
+use crate::Value;
+
+/// Writes CSV with a header row. Null is an empty field.
+pub struct Csv<W: Write> {
+    out: csv::Writer<W>,
+    field: String,
+}
+
+impl<W: Write> Csv<W> {
+    /// Writes to `out`.
+    pub fn new(out: W) -> Self {
+        Self { out: csv::Writer::from_writer(out), field: String::new() }
+    }
+}
+
+/// Whether a spreadsheet would run `text`, and not show it.
+fn is_formula(text: &str) -> bool {
+    text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err()
+}
+
+/// Keeps the kind of a failed write, by which a closed pipe is told from a fault.
+fn io_error(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    }
+}
+
+impl<W: Write> Sink for Csv<W> {
+    fn begin(&mut self, names: &[String]) -> Result<()> {
+        Ok(self.out.write_record(names).map_err(io_error)?)
+    }
+
+    fn row(&mut self, values: &[Value]) -> Result<()> {
+        for value in values {
+            self.field.clear();
+            if matches!(value, Value::Text(text) if is_formula(text)) {
+                self.field.push('\'');
+            }
+            write!(self.field, "{value}")?;
+            self.out.write_field(&self.field).map_err(io_error)?;
+        }
+        Ok(self.out.write_record(None::<&[u8]>).map_err(io_error)?)
+    }
+
+    fn end(&mut self) -> Result<()> {
+        Ok(self.out.flush()?)
+    }
+}
+
+/// Writes a JSON list with an object for each row, one to a line.
+pub struct Json<W: Write> {
+    out: W,
+    keys: Vec<String>,
+    line: Vec<u8>,
+    has_rows: bool,
+}
+
+impl<W: Write> Json<W> {
+    /// Writes to `out`.
+    pub fn new(out: W) -> Self {
+        Self { out, keys: Vec::new(), line: Vec::new(), has_rows: false }
+    }
+}
+
+impl<W: Write> Sink for Json<W> {
+    fn begin(&mut self, names: &[String]) -> Result<()> {
+        self.keys = names.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    fn row(&mut self, values: &[Value]) -> Result<()> {
+        let line = &mut self.line;
+        line.clear();
+        line.extend(if self.has_rows { b",\n{" } else { b"[\n{" });
+        self.has_rows = true;
+        for (index, (key, value)) in self.keys.iter().zip(values).enumerate() {
+            write!(line, "{}{key}:", if index == 0 { "" } else { "," })?;
+            match value {
+                Value::Null => line.extend(b"null"),
+                Value::Integer(number) => serde_json::to_writer(&mut *line, number)?,
+                Value::Real(number) => serde_json::to_writer(&mut *line, number)?,
+                Value::Text(text) => serde_json::to_writer(&mut *line, text)?,
+            }
+        }
+        line.push(b'}');
+        Ok(self.out.write_all(line)?)
+    }
+
+    fn end(&mut self) -> Result<()> {
+        self.out.write_all(if self.has_rows { b"\n]\n" } else { b"[]\n" })?;
+        Ok(self.out.flush()?)
+    }
+}
