@@ -9,7 +9,10 @@ pub fn first_entry<T>(action: impl FnOnce() -> T) -> Option<T> {
         // default one would print on the program's standard error.
         static ONCE: Once = Once::new();
         if !cfg!(test) {
-            ONCE.call_once(|| std::panic::set_hook(Box::new(|_| {})));
+            ONCE.call_once(|| {
+                std::panic::set_hook(Box::new(|_| {}));
+                crate::leaving::watch();
+            });
         }
         kernscope_core::start();
         action()

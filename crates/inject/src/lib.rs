@@ -8,6 +8,8 @@ mod context;
 mod counters;
 mod cuda;
 mod entry;
+mod imports;
+mod leaving;
 mod opencl;
 mod rocm;
 
