@@ -1,1 +1,26 @@
-//! Writes Kernscope traces in other tools' formats.
+//! Writes a trace in other tools' formats. `docs/export.md` describes each.
+//!
+//! A [`Selection`] is the part of a trace to write. Every writer streams it, so memory does not
+//! grow with the number of events.
+//!
+//! ```no_run
+//! use kernscope_export::{Filter, Selection, perfetto};
+//! # fn main() -> anyhow::Result<()> {
+//! let trace = kernscope_trace::Trace::open("run.kscope".as_ref())?;
+//! let selection = Selection::new(&trace, Filter { devices: vec![0], ..Filter::default() })?;
+//! perfetto::write(&selection, perfetto::Style::Native, "run.pftrace".as_ref())?;
+//! # Ok(()) }
+//! ```
+
+mod companions;
+mod fields;
+mod lanes;
+mod levels;
+mod names;
+pub mod perfetto;
+mod select;
+
+pub use select::{Filter, RowTest, Selection, Sieve};
+
+/// The size of the buffer in front of an output file.
+const BUFFER_BYTES: usize = 1 << 18;

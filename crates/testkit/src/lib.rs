@@ -1,6 +1,7 @@
 //! What tests share: running the command, building small programs, and reading a capture whole.
 
 mod loaded;
+mod perfetto;
 mod programs;
 mod sandbox;
 mod script;
@@ -10,6 +11,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub use loaded::{Loaded, LoadedProcess};
+pub use perfetto::pfquery;
 pub use programs::{compile, repository};
 pub use sandbox::{Ran, Sandbox};
 pub use script::{PID, Script};
