@@ -127,8 +127,9 @@ pub fn notice(platform: Platform, text: &str) {
     );
 }
 
+/// A number that changes whenever a recording begins or ends, and in the child of a fork.
 #[inline]
-pub(crate) fn generation() -> u32 {
+pub fn generation() -> u32 {
     GENERATION.load(Acquire)
 }
 

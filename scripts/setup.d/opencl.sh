@@ -1,0 +1,2 @@
+need_packages clpeak
+need_python pyopencl numpy
