@@ -50,7 +50,8 @@ fn kernels_have_their_geometry_and_follow_their_launches() {
 #[test]
 fn transfers_have_their_directions_and_sizes() {
     let (_, loaded) = record_commands("light");
-    let copies: Vec<_> = loaded.all::<MemoryCopy>().iter().map(|c| (c.direction, c.bytes)).collect();
+    let copies: Vec<_> =
+        loaded.all::<MemoryCopy>().iter().map(|c| (c.direction, c.bytes)).collect();
     let expected = [
         (Direction::HOST_TO_DEVICE, 1024),
         (Direction::DEVICE_TO_DEVICE, 256),

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use loaded::{Loaded, LoadedProcess};
 pub use perfetto::pfquery;
-pub use programs::{compile, repository};
+pub use programs::{compile, repository, steps};
 pub use sandbox::{Ran, Sandbox};
 pub use script::{PID, Script};
 pub use synthetic::Synthetic;

@@ -44,3 +44,8 @@ pub fn compile(source: &str, flags: &[&str]) -> PathBuf {
     }
     program
 }
+
+/// An OpenCL program that runs the steps its arguments name, such as `launch=100 finish exit=3`.
+pub fn steps() -> PathBuf {
+    compile("crates/cli/tests/programs/steps.c", &["-lOpenCL", "-ldl"])
+}

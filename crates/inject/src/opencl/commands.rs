@@ -167,8 +167,14 @@ struct End {
     memory: Memory,
 }
 
+/// OpenCL's way to pinned memory is to map a buffer.
 fn host(address: usize) -> End {
-    End { address: address as u64, device: HOST, memory: Memory::PAGEABLE }
+    let maps = lock(&state::get().maps);
+    let is_mapped = maps.range(..=address).next_back().is_some_and(|(start, sizes)| {
+        sizes.iter().any(|bytes| ((address - start) as u64) < *bytes)
+    });
+    let memory = if is_mapped { Memory::PINNED } else { Memory::PAGEABLE };
+    End { address: address as u64, device: HOST, memory }
 }
 
 fn buffer(handle: usize, on: &Queue) -> End {
@@ -229,16 +235,17 @@ fn map(from: End, address: usize, bytes: u64) -> Work {
     // Unmaps are not seen during a pause, so their sizes must not pile up.
     sizes.truncate(15);
     sizes.push(bytes);
+    drop(maps);
     transfer(Direction::MAP, from, host(address), bytes)
 }
 
 fn unmap(to: End, address: usize) -> Work {
-    let mut maps = lock(&state::get().maps);
+    let (from, mut maps) = (host(address), lock(&state::get().maps));
     let bytes = maps.get_mut(&address).and_then(Vec::pop).unwrap_or(0);
     if maps.get(&address).is_some_and(Vec::is_empty) {
         maps.remove(&address);
     }
-    transfer(Direction::UNMAP, host(address), to, bytes)
+    transfer(Direction::UNMAP, from, to, bytes)
 }
 
 /// The driver does not tell where the memory was, so it is taken to come from the other side.

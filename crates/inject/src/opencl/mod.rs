@@ -35,15 +35,14 @@ use opencl_sys::{CL_INVALID_OPERATION, CL_INVALID_VALUE, CL_SUCCESS};
 use self::dispatch::SLOTS;
 use crate::first_entry;
 
-pub(crate) static API: Api = Api::new(Domain::OPENCL, table::OPS);
+static API: Api = Api::new(Domain::OPENCL, table::OPS);
+pub(crate) static APIS: [&Api; 1] = [&API];
 
-struct Layer([&'static Api; 1]);
-
-static LAYER: Layer = Layer([&API]);
+struct Layer;
 
 impl Backend for Layer {
     fn apis(&self) -> &[&'static Api] {
-        &self.0
+        &APIS
     }
 
     fn flush(&self, why: Flush) {

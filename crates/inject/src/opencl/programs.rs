@@ -119,7 +119,7 @@ pub(super) unsafe fn link(given: clLinkProgram) -> Outcome {
 /// Records a program as a module, named after its kernels and sized by its source. Asking for the
 /// size of its binaries would make some drivers compile them.
 unsafe fn load(origin: Option<Origin>, program: usize, devices: &[usize]) {
-    let Some(origin) = origin else { return };
+    let origin = origin.unwrap_or_else(Origin::unknown);
     // SAFETY: the program was just built, for these devices.
     let (info, device) = unsafe {
         let device = if let [only] = devices { super::devices::id_of(*only) } else { HOST };
@@ -158,6 +158,9 @@ pub(super) unsafe fn release(given: clReleaseProgram) -> Outcome {
         traced(given, Details::default(), |call| {
             guard(|| {
                 let module = Module { action: Action::RELEASE, ..unload()? };
+                if work::is_code_wanted() {
+                    super::queues::flush(kernscope_core::Flush::Requested);
+                }
                 report(&call.origin().unwrap_or_else(Origin::unknown), module);
                 Some(())
             });

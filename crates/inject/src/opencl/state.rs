@@ -27,7 +27,7 @@ pub(super) struct State {
     /// Buffers, images and shared virtual memory, by handle or address.
     pub blocks: Mutex<BTreeMap<usize, Block>>,
     /// The size of each mapping, by its address. One address can be mapped several times.
-    pub maps: Mutex<Handles<Vec<u64>>>,
+    pub maps: Mutex<BTreeMap<usize, Vec<u64>>>,
     /// The queue of each command buffer.
     pub command_buffers: Mutex<Handles<usize>>,
 }
@@ -51,7 +51,7 @@ fn create() -> &'static State {
 /// Registers the back end, unless this process has done so.
 pub(super) fn register() {
     if !IS_REGISTERED.swap(true, AcqRel) {
-        kernscope_core::register(&super::LAYER);
+        kernscope_core::register(&super::Layer);
     }
 }
 
