@@ -196,7 +196,7 @@ fn mistakes_are_named_and_leave_no_file() {
 #[test]
 fn a_closed_pipe_is_no_error() {
     let sandbox = job();
-    for format in ["table", "csv", "json", "parquet"] {
+    for format in ["table", "csv", "json", "parquet", "arrow"] {
         let (_, writer) = std::io::pipe().unwrap();
         let mut query =
             sandbox.command(["query", "job", "SELECT * FROM kernels", "--format", format]);

@@ -69,6 +69,9 @@ fn describe<E>(
         }),
         Kind::Thread => (process.threads.iter())
             .try_for_each(|(&tid, &name)| emit(Row::Thread(&Thread { tid, name }), Attrs::NONE)),
+        Kind::StackFrame => {
+            process.frames.values().try_for_each(|frame| emit(Row::StackFrame(frame), Attrs::NONE))
+        }
         Kind::Loss => {
             process.losses().iter().try_for_each(|loss| emit(Row::Loss(loss), Attrs::NONE))
         }

@@ -159,6 +159,7 @@ const CALL: &[Column] = columns! { s, Row::Call(c) =>
     kernel: Text = known(c.subject).map(Cell::KernelName), "The kernel that it launches, where the call tells";
     parent_id: Integer = known(c.parent_id), "The `correlation_id` of the call that it was made in";
     external_id: Integer = known(c.external_id), "The id that a framework gave it: its operator's `markers.id`";
+    stack: Integer = known(c.stack), "The `frames.id` of the innermost frame of the code that made it";
     flags: Text = flag_names(c.flags), "Any of open, cut, captured";
 };
 
@@ -191,6 +192,7 @@ const ALLOCATION: &[Column] = columns! { s, Row::Allocation(a) =>
     queue: Integer = known(a.queue), "The queue that orders it";
     correlation_id: Integer = known(a.correlation_id), "The call that did it";
     tid: Integer = known(a.tid), "The calling thread";
+    stack: Integer = known(a.stack), "The `frames.id` of the code that did it, where no call holds that";
 };
 
 const COLLECTIVE_NAME: &[Column] = columns! { s, Row::Collective(c) =>
@@ -217,6 +219,8 @@ const COUNTER: &[Column] = columns! { s, Row::Counter(c) =>
     device: Integer = device(c.device), "The device; null for the host";
     instance: Integer = c.instance.checked_sub(1), "The hardware instance; null for the whole device";
     correlation_id: Integer = known(c.correlation_id), "The kernel that was counted; null for a sample";
+    passes: Integer = known(c.passes), "How many runs of the kernel the whole set of counters takes";
+    method: Text = c.method.label(), "How those runs came about: direct, spread or replayed";
 };
 
 const MODULE: &[Column] = columns! { s, Row::Module(m) =>
@@ -245,6 +249,16 @@ const QUEUE: &[Column] = columns! { s, Row::Queue(q) =>
     name: Text = known(q.name), "What the program calls it";
     device: Integer = device(q.device), "Its device";
     queue: Integer = q.id, "The number by which rows refer to it";
+};
+
+const FRAME: &[Column] = columns! { s, Row::StackFrame(f) =>
+    name: Text = known(f.function), "The function";
+    id: Integer = f.id, "Stands for the stack that ends here";
+    parent: Integer = known(f.parent), "The frame that called it";
+    file: Text = known(f.file), "Its source file";
+    line: Integer = known(f.line), "The line in that file";
+    object: Text = known(f.object), "For native code, the program or library";
+    address: Integer = known(f.address), "The address of the call within that";
 };
 
 const THREAD: &[Column] = columns! { s, Row::Thread(t) =>
@@ -286,7 +300,7 @@ const fn table(
 
 /// Every table.
 #[rustfmt::skip]
-pub static TABLES: [Table; 14] = [
+pub static TABLES: [Table; 15] = [
     table("kernels", Kind::Kernel, "One run of a kernel", &[KERNEL_NAME, SPAN, WORK, LAUNCH, SCOPE, KERNEL, ATTRS]),
     table("copies", Kind::MemoryCopy, "A transfer of memory", &[COPY_NAME, SPAN, WORK, LAUNCH, SCOPE, COPY, ATTRS]),
     table("fills", Kind::Fill, "Memory set to one value", &[FILL_NAME, SPAN, WORK, LAUNCH, SCOPE, FILL, ATTRS]),
@@ -298,6 +312,7 @@ pub static TABLES: [Table; 14] = [
     table("modules", Kind::Module, "Device code loaded or unloaded", &[MODULE, ATTRS]),
     table("devices", Kind::Device, "A device, as one process saw it", &[DEVICE, ATTRS]),
     table("queues", Kind::Queue, "A stream or queue that the recording describes", &[QUEUE]),
+    table("frames", Kind::StackFrame, "A frame of a call stack", &[FRAME]),
     table("threads", Kind::Thread, "A thread that has a name", &[THREAD]),
     table("processes", Kind::Process, "A recorded process, or one file of an imported trace", &[PROCESSES, ATTRS]),
     table("losses", Kind::Loss, "Records that are missing", &[LOSS]),

@@ -28,6 +28,8 @@ pub struct ProcessTrace {
     pub libraries: Vec<Library>,
     /// Its kernels' code.
     pub symbols: Vec<Symbol>,
+    /// The frames of its call stacks, by id.
+    pub frames: BTreeMap<u64, StackFrame>,
     /// What it had to tell the user.
     pub notices: Vec<Notice>,
     /// When recording was paused and resumed, in order.
@@ -114,6 +116,7 @@ impl ProcessTrace {
             Row::Thread(thread) => _ = self.threads.insert(thread.tid, thread.name),
             Row::Library(library) => self.libraries.push(*library),
             Row::Symbol(symbol) => self.symbols.push(*symbol),
+            Row::StackFrame(frame) => _ = self.frames.insert(frame.id, *frame),
             Row::Notice(notice) => self.notices.push(*notice),
             Row::Loss(loss) => self.losses.push(*loss),
             Row::Pause(pause) => self.pauses.push(*pause),

@@ -47,6 +47,7 @@ enum Format {
     Csv,
     Json,
     Parquet,
+    Arrow,
 }
 
 impl Format {
@@ -80,7 +81,7 @@ fn deliver(args: &Args, produce: impl FnOnce(&mut dyn Sink) -> Result<()>) -> Re
         // A mistake in the query is no fault of the file.
         return written.map_err(|error| error.downcast::<Mistake>().map_or_else(|e| e, Into::into));
     }
-    if format == Format::Parquet && io::stdout().is_terminal() {
+    if matches!(format, Format::Parquet | Format::Arrow) && io::stdout().is_terminal() {
         bail!("that format is not for a terminal; name a file with -o");
     }
     let size = rustix::termios::tcgetwinsize(io::stdout()).ok();
@@ -101,6 +102,7 @@ fn encode(
         Format::Table => {
             produce(&mut result).and_then(|()| grid::print(&mut result, width, &mut out))
         }
+        Format::Arrow => produce(&mut result).and_then(|()| write::arrow(&mut result, &mut out)),
         Format::Parquet => {
             produce(&mut result).and_then(|()| write::parquet(&mut result, &mut out))
         }

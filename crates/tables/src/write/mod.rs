@@ -1,11 +1,13 @@
 //! The formats that a query's result can be written in.
 
+mod arrow;
 mod parquet;
 mod spool;
 mod text;
 
 use anyhow::Result;
 
+pub use self::arrow::arrow;
 pub(crate) use self::parquet::Parquet;
 pub use self::parquet::parquet;
 pub use self::spool::Spool;

@@ -1,0 +1,1 @@
+need_python pyarrow pandas polars duckdb distributed ipykernel nbclient
