@@ -8,6 +8,7 @@ mod block;
 pub mod collect;
 mod error;
 mod folder;
+mod merge;
 mod reader;
 mod table;
 mod writer;
