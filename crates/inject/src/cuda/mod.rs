@@ -1,1 +1,83 @@
-//! CUDA, through CUPTI.
+//! The CUDA back end, on CUPTI. `docs/cuda.md` gives the reasons for its shape.
+//!
+//! ```text
+//! program's threads                     CUPTI's thread, and ours
+//! callbacks --> launches (a queue) -->  decode <-- activity (buffers of device records)
+//! ```
+
+mod activity;
+mod callbacks;
+mod cubin;
+mod decode;
+mod devices;
+mod graphs;
+mod launches;
+mod layout;
+mod library;
+mod nvtx;
+mod release;
+mod resources;
+mod session;
+mod shapes;
+
+use std::ffi::c_int;
+use std::sync::Once;
+
+use kernscope_core::api::Api;
+use kernscope_core::{Backend, Flush};
+use kernscope_format::Domain;
+pub(crate) use library::driver_symbol;
+
+static DRIVER: Api = Api::new(Domain::CUDA_DRIVER, include_str!("driver.ops"));
+static RUNTIME: Api = Api::new(Domain::CUDA_RUNTIME, include_str!("runtime.ops"));
+/// In the order of CUPTI's callback domains, which count from one.
+pub(crate) static APIS: [&Api; 2] = [&DRIVER, &RUNTIME];
+
+struct Cuda;
+
+impl Backend for Cuda {
+    fn apis(&self) -> &[&'static Api] {
+        &APIS
+    }
+
+    fn flush(&self, why: Flush) {
+        session::flush(why);
+    }
+
+    fn reconfigure(&self) {
+        session::reconfigure();
+    }
+
+    fn describe_devices(&self) {
+        devices::describe();
+    }
+
+    fn forked(&self) {
+        callbacks::silence();
+    }
+}
+
+/// The driver calls this from `cuInit`, where `CUDA_INJECTION64_PATH` names this library.
+#[unsafe(no_mangle)]
+extern "C" fn InitializeInjection() -> c_int {
+    crate::first_entry(register);
+    1
+}
+
+/// Joins a program that has loaded the driver already.
+#[allow(dead_code)]
+pub(crate) fn attach_if_running() {
+    if driver_symbol(c"cuInit").is_some() {
+        register();
+    }
+}
+
+fn register() {
+    static ONCE: Once = Once::new();
+    // Registering runs tools, which may call CUDA and so come back here.
+    let mut is_first = false;
+    ONCE.call_once(|| is_first = true);
+    if is_first {
+        kernscope_core::register(&Cuda);
+    }
+}

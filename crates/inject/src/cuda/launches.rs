@@ -1,0 +1,176 @@
+//! Carries what is known of each call from the program's threads to the decoder, and forgets it
+//! once no more records can come.
+
+use std::collections::VecDeque;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_queue::ArrayQueue;
+use foldhash::HashMap;
+use kernscope_core::work::Origin;
+
+use super::activity;
+
+/// More than a thread can launch between two flushes.
+const QUEUED: usize = 1 << 15;
+/// The most calls that are remembered while one long kernel keeps us from knowing that they are done.
+const REMEMBERED: usize = 1 << 16;
+/// Ids this far before a window's first are taken to be from before the window.
+const BEFORE_WINDOW: u32 = 1 << 20;
+
+/// A call that may cause records.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Launch {
+    pub(super) origin: Origin,
+    /// What a copy reads and writes.
+    pub(super) addresses: [u64; 2],
+    pub(super) tid: u32,
+    pub(super) is_one_kernel: bool,
+    pub(super) is_disturbed: bool,
+}
+
+enum Message {
+    Begin(u32, Launch),
+    /// With the [`activity::epoch`] in which it ended.
+    End(Subject, u64),
+    Built {
+        node: u64,
+        by: u64,
+    },
+    Cloned {
+        node: u64,
+        from: u64,
+    },
+    Window,
+}
+
+#[derive(Clone, Copy)]
+enum Subject {
+    Call(u32),
+    Node(u64),
+}
+
+static QUEUE: LazyLock<ArrayQueue<Message>> = LazyLock::new(|| ArrayQueue::new(QUEUED));
+static IS_EXPECTED: AtomicBool = AtomicBool::new(false);
+
+/// Whether work that is launched now gets records.
+#[inline]
+pub(super) fn is_expected() -> bool {
+    IS_EXPECTED.load(Relaxed)
+}
+
+pub(super) fn set_expected(is_expected: bool) {
+    if is_expected {
+        send(Message::Window);
+    }
+    IS_EXPECTED.store(is_expected, Relaxed);
+}
+
+/// A call with this CUPTI id is entered. Its records may be decoded before it returns.
+#[inline]
+pub(super) fn begin(id: u32, launch: Launch) {
+    send(Message::Begin(id, launch));
+}
+
+pub(super) fn end(id: u32) {
+    send(Message::End(Subject::Call(id), activity::epoch()));
+}
+
+pub(super) fn node_built(node: u64, by: u64) {
+    send(Message::Built { node, by });
+}
+
+pub(super) fn node_cloned(node: u64, from: u64) {
+    send(Message::Cloned { node, from });
+}
+
+pub(super) fn node_ended(node: u64) {
+    send(Message::End(Subject::Node(node), activity::epoch()));
+}
+
+#[inline]
+fn send(mut message: Message) {
+    while let Err(refused) = QUEUE.push(message) {
+        message = refused;
+        activity::decoder().launches.receive();
+    }
+}
+
+/// The decoder's side.
+#[derive(Default)]
+pub(super) struct Launches {
+    calls: HashMap<u32, Launch>,
+    /// The call that built each graph node.
+    nodes: HashMap<u64, u64>,
+    ended: VecDeque<(Subject, u64)>,
+    /// The first id since device records were last turned on.
+    first_id: Option<u32>,
+}
+
+impl Launches {
+    /// Takes in what the program's threads have sent.
+    pub(super) fn receive(&mut self) {
+        for message in std::iter::from_fn(|| QUEUE.pop()).take(QUEUED) {
+            match message {
+                Message::Begin(id, launch) => {
+                    self.first_id.get_or_insert(id);
+                    // One runtime call may load a module and then launch, under one id.
+                    if self.calls.insert(id, launch).is_some() {
+                        self.ended.pop_back_if(
+                            |(ended, _)| matches!(ended, Subject::Call(it) if *it == id),
+                        );
+                    }
+                }
+                Message::End(subject, epoch) => self.ended.push_back((subject, epoch)),
+                Message::Built { node, by } => _ = self.nodes.insert(node, by),
+                Message::Cloned { node, from } => _ = self.nodes.insert(node, self.built_by(from)),
+                Message::Window => self.first_id = None,
+            }
+        }
+    }
+
+    /// The call behind a record, or a blank one; nothing if it was launched while nobody listened.
+    #[inline]
+    pub(super) fn find(&mut self, id: u32, is_kernel: bool) -> Option<Launch> {
+        if !self.calls.contains_key(&id) {
+            self.receive();
+        }
+        match self.calls.get(&id) {
+            Some(launch) if is_kernel && launch.is_one_kernel => self.calls.remove(&id),
+            Some(launch) => Some(launch.clone()),
+            None if self.first_id?.wrapping_sub(id) < BEFORE_WINDOW => None,
+            None => Some(Launch { origin: Origin::unknown(), ..Launch::default() }),
+        }
+    }
+
+    #[inline]
+    pub(super) fn built_by(&self, node: u64) -> u64 {
+        if node == 0 { 0 } else { self.nodes.get(&node).copied().unwrap_or(0) }
+    }
+
+    /// Whether a record may be on its way.
+    pub(super) fn is_waiting(&self) -> bool {
+        !self.calls.is_empty() || !self.ended.is_empty()
+    }
+
+    /// Forgets what ended before `epoch`, all of whose records have been decoded.
+    pub(super) fn settle(&mut self, epoch: u64) {
+        while let Some(&(subject, ended)) = self.ended.front()
+            && (ended < epoch || self.ended.len() > REMEMBERED)
+        {
+            self.ended.pop_front();
+            match subject {
+                Subject::Call(id) => _ = self.calls.remove(&id),
+                Subject::Node(node) => _ = self.nodes.remove(&node),
+            }
+        }
+        // Launches whose kernel never gets a record would otherwise stay for ever.
+        if self.calls.len() > 2 * REMEMBERED {
+            let mut starts: Vec<u64> =
+                self.calls.values().map(|launch| launch.origin.start_ns).collect();
+            let median = *starts.select_nth_unstable(self.calls.len() / 2).1;
+            self.calls.retain(|_, launch| launch.origin.start_ns > median);
+        }
+    }
+}

@@ -1,0 +1,18 @@
+# NVIDIA's headers, from its own wheels: our copies of its structs are tested against each release.
+need_python pip
+cuda_release() {
+    local folder=$tools/cuda/$1 wheels
+    [[ -d $folder ]] && return
+    wheels=$(mktemp -d)
+    "$tools/venv/bin/pip" download -q --no-deps -d "$wheels" "${@:2}"
+    for wheel in "$wheels"/*.whl; do python3 -m zipfile -e "$wheel" "$wheels"; done
+    mkdir -p "$wheels/merged/include" "$wheels/merged/lib" "$tools/cuda"
+    for include in "$wheels"/nvidia/*/include; do cp -r "$include/." "$wheels/merged/include"; done
+    cp "$wheels"/nvidia/*/lib/libcupti.so.* "$wheels/merged/lib"
+    mv "$wheels/merged" "$folder"
+    rm -r "$wheels"
+}
+cuda_release 12.4 nvidia-{cuda-cupti,cuda-runtime,cuda-nvcc,nvtx}-cu12==12.4.'*'
+cuda_release 12.9 nvidia-{cuda-cupti,cuda-runtime,cuda-nvcc,nvtx}-cu12==12.9.'*'
+cuda_release 13.0 nvidia-{cuda-cupti,cuda-runtime,cuda-crt,nvtx}==13.0.'*'
+cuda_release 13.5 nvidia-{cuda-cupti,cuda-runtime,cuda-crt,nvtx}==13.5.'*'
