@@ -3,6 +3,7 @@
 mod loaded;
 mod perfetto;
 mod programs;
+mod running;
 mod sandbox;
 mod script;
 mod synthetic;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 pub use loaded::{Loaded, LoadedProcess};
 pub use perfetto::pfquery;
 pub use programs::{compile, repository, steps};
+pub use running::{Running, kill, wait_until};
 pub use sandbox::{Ran, Sandbox};
 pub use script::{PID, Script};
 pub use synthetic::Synthetic;

@@ -134,9 +134,14 @@ pub fn record(capture: &Capture, mut command: Command) -> Result<Recording> {
 }
 
 impl Recording {
+    /// What is missing from it.
+    pub fn warnings(&self) -> Vec<String> {
+        summary::warnings(&self.outcome)
+    }
+
     /// Says what is missing from it.
     pub fn warn(&self) {
-        for warning in summary::warnings(&self.outcome) {
+        for warning in self.warnings() {
             crate::say(format_args!("warning: {warning}"));
         }
     }

@@ -1,15 +1,31 @@
 //! The subcommands devices, doctor and demo: what this machine can trace.
 
+mod cuda;
+mod demo;
+mod devices;
+mod doctor;
+mod opencl;
+mod probe;
+mod rocm;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Demo(demo::Args),
+    Devices(devices::Args),
+    Doctor(doctor::Args),
+}
 
 impl Command {
     /// Runs the subcommand.
     pub fn run(self) -> Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Demo(args) => demo::run(args),
+            Self::Devices(args) => devices::run(args),
+            Self::Doctor(args) => doctor::run(args),
+        }
     }
 }
