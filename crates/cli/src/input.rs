@@ -1,21 +1,33 @@
 //! Opens what a command is given to read: captures, other tools' traces, or folders of either.
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressStyle};
 use kernscope_capture::Capture;
 use kernscope_import::Plan;
 use kernscope_trace::Trace;
 
 use crate::imports::runs;
-use crate::say;
+use crate::{progress, say, units};
+
+/// Opens all that `paths` hold as one trace, with the clocks of its hosts aligned.
+pub fn open(paths: &[PathBuf]) -> Result<Trace> {
+    let mut trace = open_unaligned(paths)?;
+    let clocks = kernscope_analysis::align(&mut trace);
+    let moved = || clocks.iter().filter(|clock| clock.offset_ns != 0);
+    if let Some(most_ns) = moved().map(|clock| clock.offset_ns.unsigned_abs()).max() {
+        say(format_args!(
+            "aligned {} by up to {}, with an error of up to {}; `kernscope report` lists each",
+            units::counted(moved().count() as u64, "clock", "clocks"),
+            units::duration(most_ns),
+            units::duration(moved().filter_map(|clock| clock.error_ns).max().unwrap_or(0)),
+        ));
+    }
+    Ok(trace)
+}
 
 /// Opens all that `paths` hold as one trace. Other tools' traces go into a temporary capture.
-pub fn open(paths: &[PathBuf]) -> Result<Trace> {
+pub fn open_unaligned(paths: &[PathBuf]) -> Result<Trace> {
     let plan = plan(paths)?;
     let mut captures = plan.captures.clone();
     if !plan.inputs.is_empty() {
@@ -37,20 +49,7 @@ pub fn plan(paths: &[PathBuf]) -> Result<Plan> {
 
 /// Imports a plan's inputs. Where that takes a while, a terminal shows how far it is.
 pub fn import(plan: &Plan, capture: &Capture) -> Result<()> {
-    let style =
-        ProgressStyle::with_template("importing {bar:30} {bytes} of {total_bytes}, {eta} left")?;
-    let bar = ProgressBar::new(plan.bytes()).with_style(style);
-    let (running, done) = mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            while done.recv_timeout(Duration::from_millis(250)) == Err(RecvTimeoutError::Timeout) {
-                bar.set_position(plan.progress.load(Relaxed));
-            }
-            bar.finish_and_clear();
-        });
-        let _running = running;
-        plan.import(capture)
-    })
+    progress::show("importing", plan.bytes(), &plan.progress, || plan.import(capture))
 }
 
 /// Says on standard error what is missing from a trace. Call it after reading the events.

@@ -8,6 +8,7 @@ mod library;
 mod live;
 mod manual;
 mod output;
+mod progress;
 mod record;
 mod reports;
 mod rocprofv3;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 pub use kernscope_trace::units::*;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Escapes control characters but for newlines, so that a name cannot drive the terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -13,6 +14,30 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars()
         .map(|c| if is_plain(c) { c.to_string() } else { c.escape_default().to_string() })
         .collect()
+}
+
+/// As [`printable`], with newlines escaped too.
+pub fn one_line(text: &str) -> String {
+    printable(text).replace('\n', r"\n")
+}
+
+/// Cuts a text to `width` columns, and marks the cut.
+pub fn cut(text: String, width: usize) -> String {
+    if text.width() <= width {
+        return text;
+    }
+    let mut used = 0;
+    let kept = text.chars().take_while(|c| {
+        used += c.width().unwrap_or(0);
+        used < width
+    });
+    kept.chain(['…']).collect()
+}
+
+/// Reads a percentage such as `5%`.
+pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).trim().parse::<f64>().ok();
+    number.filter(|it| it.is_finite() && *it >= 0.0).ok_or("expected a percentage, such as 5%")
 }
 
 /// Quotes a word for a shell, where it needs it.

@@ -26,6 +26,7 @@ pub mod losses;
 mod process;
 mod strings;
 pub mod units;
+mod unrecorded;
 
 use std::path::Path;
 
@@ -145,13 +146,16 @@ impl Trace {
         self.is_live
     }
 
+    /// The warnings that concern no one process.
+    pub fn notices(&self) -> Vec<String> {
+        let running = self.is_live.then(|| "The recording is still running.".into());
+        self.notices.iter().cloned().chain(running).collect()
+    }
+
     /// All that a user must know before trusting the trace: notices, losses and processes that were
     /// cut short, as sentences. Damage inside a block shows only once its events have been read.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.notices.clone();
-        if self.is_live {
-            warnings.push("The recording is still running.".into());
-        }
+        let mut warnings = self.notices();
         for process in &self.processes {
             let own = process.warnings(self).into_iter();
             match self.processes.len() {

@@ -49,9 +49,9 @@ pub struct ProcessTrace {
     names: Vec<Vec<Name>>,
     offset_ns: i64,
     wall_clock: Option<WallClock>,
-    losses: Vec<Loss>,
+    pub(crate) losses: Vec<Loss>,
     /// The blocks that could not be read, by segment and offset.
-    unreadable: Mutex<BTreeMap<(usize, u64), Loss>>,
+    pub(crate) unreadable: Mutex<BTreeMap<(usize, u64), Loss>>,
 }
 
 impl ProcessTrace {
@@ -216,6 +216,16 @@ impl ProcessTrace {
         self.rank().map_or(place.clone(), |rank| format!("rank {rank} ({place})"))
     }
 
+    /// The frames of a call stack, outermost first.
+    pub fn stack(&self, id: u64) -> Vec<&StackFrame> {
+        let frame = |id| self.frames.get(&id).filter(|_| id != 0);
+        let outwards = std::iter::successors(frame(id), |inner| frame(inner.parent));
+        // Damaged frames may form a circle.
+        let mut frames: Vec<_> = outwards.take(self.frames.len()).collect();
+        frames.reverse();
+        frames
+    }
+
     /// How many events of a kind it has, without reading them.
     pub fn count(&self, kind: Kind) -> u64 {
         let blocks = self.event_blocks().filter(|(own, _)| *own == kind);
@@ -238,7 +248,8 @@ impl ProcessTrace {
         losses
     }
 
-    pub(crate) fn warnings(&self, trace: &Trace) -> Vec<String> {
+    /// Its notices and losses, and whether it was cut short, as sentences.
+    pub fn warnings(&self, trace: &Trace) -> Vec<String> {
         let mut warnings: Vec<String> =
             self.notices.iter().map(|notice| trace.text(notice.text).into()).collect();
         warnings.extend(self.exit.and_then(|exit| losses::cut_short(exit.ending, exit.code)));

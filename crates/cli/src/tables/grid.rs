@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use kernscope_tables::write::Spool;
 use kernscope_tables::{Type, Value};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use crate::units;
 
@@ -40,7 +40,7 @@ pub fn print(result: &mut Spool, limit: Option<usize>, out: &mut impl Write) -> 
 
 fn shown(value: Value) -> String {
     match value {
-        Value::Text(text) => units::printable(text).replace('\n', r"\n"),
+        Value::Text(text) => units::one_line(text),
         Value::Real(number) if (1.0..1e15).contains(&number.abs()) => format!("{number:.3}"),
         other => other.to_string(),
     }
@@ -58,15 +58,8 @@ fn fit(widths: &mut [usize], types: &[Type], limit: usize) {
     }
 }
 
-fn pad(mut text: String, width: usize, kind: Type) -> String {
-    if text.width() > width {
-        let mut used = 0;
-        let kept = text.chars().take_while(|c| {
-            used += c.width().unwrap_or(0);
-            used < width
-        });
-        text = kept.chain(['…']).collect();
-    }
+fn pad(text: String, width: usize, kind: Type) -> String {
+    let text = units::cut(text, width);
     let space = " ".repeat(width.saturating_sub(text.width()));
     if kind == Type::Text { text + &space } else { space + &text }
 }

@@ -55,7 +55,8 @@ unsafe fn create_from_list<F: Function>(address: usize, with: impl Fn(usize) -> 
 /// The list with profiling on, unless it is on already or the queue is a device's own.
 fn with_profiling(pairs: &[u64]) -> Option<Vec<u64>> {
     let mut list = pairs.to_vec();
-    match list.as_chunks_mut().0.iter_mut().find(|[key, _]| *key == u64::from(CL_QUEUE_PROPERTIES)) {
+    match list.as_chunks_mut().0.iter_mut().find(|[key, _]| *key == u64::from(CL_QUEUE_PROPERTIES))
+    {
         Some([_, bits]) if *bits & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE) != 0 => {
             return None;
         }

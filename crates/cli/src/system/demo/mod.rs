@@ -62,14 +62,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         recording.warn();
         bail!("the demo could not be recorded; `kernscope doctor` checks the set-up");
     }
-    let report = Command::new(std::env::current_exe()?).arg("report").arg(&shown).status()?;
-    ensure!(report.success(), "the report failed");
+    crate::reports::print(shown.clone(), 5)?;
     let shown = shown.to_string_lossy();
     let shown = units::shell_word(&shown);
     say(format_args!("the capture is {shown}"));
-    say(format_args!(
-        "timeline: kernscope export {shown} -o demo.pftrace, and open it in ui.perfetto.dev"
-    ));
+    say(format_args!("its timeline: kernscope view {shown}"));
     say("your own program: kernscope record -- COMMAND");
     Ok(ExitCode::SUCCESS)
 }

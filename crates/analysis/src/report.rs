@@ -1,0 +1,314 @@
+//! The report, as `report --json` prints it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::align::Alignment;
+use crate::collectives::{self, CollectiveRow};
+use crate::postmortem::{self, PostMortem};
+use crate::summary::{
+    Class, Cost, DeviceSummary, Gap, Lost, Pool, ProcessSummary, Steps, Totals, Track,
+};
+use crate::{Clock, Figures, Finding, Idle, Summary, findings};
+
+/// The longest gaps that are listed.
+const GAPS: usize = 32;
+
+/// All that is known of a trace.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// What a reader must know before trusting the rest.
+    pub warnings: Vec<String>,
+    /// What to fix, costliest first.
+    pub findings: Vec<Finding>,
+    pub(crate) losses: Vec<Lost>,
+    pub(crate) command: String,
+    pub(crate) records: u64,
+    pub(crate) post_mortems: Vec<PostMortem>,
+    pub(crate) absent_from_collectives: Vec<String>,
+    pub(crate) ranks: Vec<Rank>,
+    pub(crate) clocks: Vec<Clock>,
+    pub(crate) kernels: Vec<Entry>,
+    pub(crate) copies: Vec<Entry>,
+    pub(crate) calls: Vec<Entry>,
+    pub(crate) markers: Vec<MarkerEntry>,
+    pub(crate) sources: Vec<Named<Cost>>,
+    pub(crate) collectives: Vec<CollectiveRow>,
+    pub(crate) launch_latency: BTreeMap<&'static str, Figures>,
+    pub(crate) steps: Figures,
+    pub(crate) step_device_time: Figures,
+    pub(crate) longest_gaps: Vec<Gap>,
+    pub(crate) memory: Vec<Pool>,
+}
+
+/// A process that used a device. Its times are sums over its devices.
+#[derive(Debug, Serialize)]
+pub(crate) struct Rank {
+    pub(crate) rank: u32,
+    pub(crate) pid: u32,
+    pub(crate) host: String,
+    #[serde(flatten)]
+    pub(crate) shares: Shares,
+    pub(crate) devices: Vec<Device>,
+    pub(crate) steps: Option<Steps>,
+    pub(crate) critical_path: Option<CriticalPath>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Device {
+    pub(crate) id: u32,
+    pub(crate) name: String,
+    pub(crate) start_ns: u64,
+    #[serde(flatten)]
+    pub(crate) shares: Shares,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) track: Option<Track>,
+}
+
+/// The span is the sum of compute, communication, copy, idle and unrecorded time.
+#[derive(Debug, Serialize)]
+pub(crate) struct Shares {
+    pub(crate) span_ns: u64,
+    pub(crate) busy_ns: u64,
+    pub(crate) compute_ns: u64,
+    pub(crate) communication_ns: u64,
+    pub(crate) copy_ns: u64,
+    pub(crate) idle_ns: u64,
+    pub(crate) unrecorded_ns: u64,
+    pub(crate) overlap_pct: f64,
+    pub(crate) idle_causes: BTreeMap<Idle, u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct CriticalPath {
+    pub(crate) compute_ns: u64,
+    pub(crate) communication_ns: u64,
+    pub(crate) copy_ns: u64,
+    pub(crate) host_ns: u64,
+    pub(crate) waiting_ns: u64,
+    pub(crate) kernels: Vec<Named<Cost>>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Named<T> {
+    pub(crate) name: String,
+    #[serde(flatten)]
+    pub(crate) value: T,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Entry {
+    pub(crate) name: String,
+    #[serde(flatten)]
+    pub(crate) figures: Figures,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) bytes: u64,
+    /// How many of its runs counting made slower.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) disturbed: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct MarkerEntry {
+    pub(crate) name: String,
+    pub(crate) kind: String,
+    #[serde(flatten)]
+    pub(crate) figures: Figures,
+    /// The device work launched in it; in it and no inner one; and by other threads meanwhile.
+    pub(crate) device_ns: u64,
+    pub(crate) device_self_ns: u64,
+    pub(crate) device_other_threads_ns: u64,
+}
+
+fn is_zero(value: &u64) -> bool {
+    *value == 0
+}
+
+impl Shares {
+    fn of(devices: &[DeviceSummary]) -> Self {
+        let sum = |field: &dyn Fn(&DeviceSummary) -> u64| {
+            devices.iter().map(field).fold(0, u64::saturating_add)
+        };
+        let [compute_ns, communication_ns, busy_ns] = [
+            sum(&|device| device.busy[Class::Compute as usize]),
+            sum(&|device| device.busy[Class::Communication as usize]),
+            sum(&|device| device.busy.iter().sum()),
+        ];
+        let overlap_ns = sum(&|device| device.overlap_ns);
+        let causes = Idle::ALL.map(|cause| (cause, sum(&|device| device.idle[cause as usize])));
+        Self {
+            span_ns: sum(&|device| device.end_ns - device.start_ns),
+            busy_ns,
+            compute_ns,
+            communication_ns,
+            copy_ns: busy_ns.saturating_sub(compute_ns).saturating_sub(communication_ns),
+            idle_ns: sum(&|device| device.idle.iter().sum()),
+            unrecorded_ns: sum(&|device| device.unrecorded_ns),
+            overlap_pct: 100.0 * overlap_ns as f64
+                / overlap_ns.saturating_add(communication_ns).max(1) as f64,
+            idle_causes: causes.into_iter().filter(|(_, ns)| *ns > 0).collect(),
+        }
+    }
+}
+
+impl Report {
+    /// Draws the conclusions from a summary.
+    pub fn new(mut summary: Summary) -> Self {
+        summary.processes.sort_by(|a, b| a.id.order().cmp(&b.id.order()));
+        let processes = &summary.processes;
+        let meetings = collectives::meetings(processes.iter().map(|process| &process.collectives));
+        let ids: Vec<_> = processes.iter().map(|process| &process.id).collect();
+        let alignment = Alignment::new(&ids, &meetings);
+        let (collectives, lateness) = collectives::rows(processes, &meetings, &alignment);
+        let mut longest_gaps: Vec<_> =
+            processes.iter().flat_map(|process| process.gaps.clone()).collect();
+        longest_gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
+        longest_gaps.truncate(GAPS);
+        let mut markers: Vec<_> = (summary.markers.iter())
+            .flat_map(|(kind, all)| {
+                all.iter().map(move |(name, totals)| MarkerEntry {
+                    name: name.clone(),
+                    kind: kind.clone(),
+                    figures: totals.durations.figures(),
+                    device_ns: totals.device.total_ns,
+                    device_self_ns: totals.self_ns,
+                    device_other_threads_ns: totals.other_thread_ns,
+                })
+            })
+            .collect();
+        markers.sort_by_key(|marker| Reverse((marker.device_ns, marker.figures.total_ns)));
+        let working =
+            processes.iter().enumerate().filter(|(_, process)| !process.devices.is_empty());
+        let main = working.clone().map(|(_, process)| process).chain(processes).next();
+        Self {
+            warnings: summary.warnings(),
+            findings: findings::find(&summary, &lateness),
+            losses: processes.iter().flat_map(|process| process.losses.clone()).collect(),
+            command: main.map(|process| process.id.command.clone()).unwrap_or_default(),
+            records: processes.iter().map(|process| process.records).sum(),
+            post_mortems: processes
+                .iter()
+                .filter_map(|process| process.post_mortem.clone())
+                .collect(),
+            absent_from_collectives: postmortem::absentees(processes),
+            ranks: working
+                .map(|(at, process)| Rank::new(process, alignment.offset_ns(at)))
+                .collect(),
+            kernels: entries(&summary.kernels),
+            copies: entries(&summary.copies),
+            calls: entries(&summary.calls),
+            markers,
+            sources: by_cost(summary.sources.clone()),
+            collectives,
+            launch_latency: ["idle_device", "busy_device"]
+                .into_iter()
+                .zip(summary.latency.iter().map(|stats| stats.figures()))
+                .collect(),
+            steps: summary.steps.figures(),
+            step_device_time: summary.step_device.figures(),
+            longest_gaps,
+            memory: processes.iter().flat_map(|process| process.pools.clone()).collect(),
+            clocks: Some(alignment.clocks).filter(|clocks| clocks.len() > 1).unwrap_or_default(),
+        }
+    }
+}
+
+impl Rank {
+    fn new(process: &ProcessSummary, offset_ns: i64) -> Self {
+        let device = |device: &DeviceSummary| Device {
+            id: device.id,
+            name: device.name.clone(),
+            start_ns: device.start_ns.wrapping_add_signed(offset_ns),
+            shares: Shares::of(std::slice::from_ref(device)),
+            track: device.track.clone(),
+        };
+        Self {
+            rank: process.id.rank.unwrap_or(0),
+            pid: process.id.pid,
+            host: process.id.host.clone(),
+            shares: Shares::of(&process.devices),
+            devices: process.devices.iter().map(device).collect(),
+            steps: process.steps.clone(),
+            critical_path: process.path.as_ref().map(|path| {
+                let [compute_ns, communication_ns, copy_ns, host_ns, waiting_ns] = path.parts;
+                let kernels = by_cost(path.kernels.clone());
+                CriticalPath { compute_ns, communication_ns, copy_ns, host_ns, waiting_ns, kernels }
+            }),
+        }
+    }
+}
+
+fn entries(all: &BTreeMap<String, Totals>) -> Vec<Entry> {
+    let entry = |(name, totals): (&String, &Totals)| Entry {
+        name: name.clone(),
+        figures: totals.durations.figures(),
+        bytes: totals.bytes,
+        disturbed: totals.disturbed,
+    };
+    let mut entries: Vec<_> =
+        all.iter().map(entry).filter(|entry| entry.figures.count > 0).collect();
+    entries.sort_by_key(|entry| Reverse(entry.figures.total_ns));
+    entries
+}
+
+fn by_cost(all: impl IntoIterator<Item = (String, Cost)>) -> Vec<Named<Cost>> {
+    let mut all: Vec<_> = all.into_iter().map(|(name, value)| Named { name, value }).collect();
+    all.sort_by_key(|named| Reverse(named.value.total_ns));
+    all
+}
+
+/// Sorted ranks in words, as in `ranks 1, 4-7`.
+pub(crate) fn rank_list(ranks: &[u32]) -> String {
+    let runs = ranks.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    format!(
+        "rank{} {}",
+        if ranks.len() == 1 { "" } else { "s" },
+        runs.collect::<Vec<_>>().join(", ")
+    )
+}
+
+impl Summary {
+    /// What a reader must know before trusting it. A warning that processes share is given once.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings: Vec<_> = BTreeSet::from_iter(self.notices.clone()).into_iter().collect();
+        let mut sharers = BTreeMap::<&str, Vec<&str>>::new();
+        for process in &self.processes {
+            process
+                .warnings
+                .iter()
+                .for_each(|text| sharers.entry(text).or_default().push(&process.id.label));
+        }
+        warnings.extend(sharers.into_iter().map(|(text, labels)| match labels[..] {
+            _ if self.processes.len() == 1 => text.into(),
+            [label] => format!("{label}: {text}"),
+            _ => format!("Each of {} processes: {text}", labels.len()),
+        }));
+        let present: BTreeSet<u32> =
+            self.processes.iter().filter_map(|process| process.id.rank).collect();
+        let size = self.processes.iter().map(|process| process.id.world_size).max().unwrap_or(0);
+        let missing: Vec<_> =
+            (0..size.min(1 << 20)).filter(|rank| !present.contains(rank)).collect();
+        if !missing.is_empty() && !present.is_empty() {
+            warnings.push(format!(
+                "The job has {size} ranks. Missing from this trace: {}.",
+                rank_list(&missing)
+            ));
+        }
+        let unrecorded = self.processes.iter().flat_map(|process| &process.devices);
+        let (unseen, span) = unrecorded.fold((0.0, 0.0), |(unseen, span), device| {
+            (unseen + device.unrecorded_ns as f64, span + (device.end_ns - device.start_ns) as f64)
+        });
+        if unseen > 0.0 {
+            warnings.push(format!(
+                "{:.1}% of the device time was not recorded. The figures cover the rest.",
+                100.0 * unseen / span
+            ));
+        }
+        warnings
+    }
+}
