@@ -1,6 +1,9 @@
 """What the Python tests share. `scripts/test` builds the command before it runs them."""
 
+import functools
+import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -22,7 +25,7 @@ def kernscope(binary, tmp_path):
     def run(*args, status=0, **options):
         words = [binary, *map(str, args)]
         done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, **options)
-        assert done.returncode == status, done.stderr
+        assert status in (None, done.returncode), done.stderr
         return done
 
     return run
@@ -35,3 +38,88 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the real traces in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def query(kernscope):
+    """The rows of a query on the capture `out`, as tuples."""
+
+    def run(sql, capture="out"):
+        rows = json.loads(kernscope("query", capture, sql, "--format", "json").stdout)
+        return [tuple(row.values()) for row in rows]
+
+    return run
+
+
+@pytest.fixture
+def report(kernscope):
+    """The report on the capture `out`."""
+    return lambda capture="out": json.loads(kernscope("report", capture, "--json").stdout)
+
+
+@pytest.fixture(scope="session")
+def sdk(binary, tmp_path_factory):
+    """A folder in which the SDK is installed."""
+    prefix = tmp_path_factory.mktemp("sdk")
+    subprocess.run([binary, "sdk", "install", prefix], check=True)
+    return prefix
+
+
+@pytest.fixture(scope="session", params=["c", "rust"])
+def examples(request, sdk):
+    """The folder of the SDK's example tools, built from one language."""
+    if request.param == "c":
+        build = sdk / "build"
+        options = [f"-DCMAKE_PREFIX_PATH={sdk}", "-DCMAKE_C_FLAGS=-Wall -Werror"]
+        subprocess.run(["cmake", "-S", ROOT / "examples/c", "-B", build, *options], check=True)
+        subprocess.run(["cmake", "--build", build], check=True)
+        return build
+    return rust_examples()
+
+
+def rust_examples():
+    if "KERNSCOPE_EXAMPLES" in os.environ:
+        return Path(os.environ["KERNSCOPE_EXAMPLES"])
+    subprocess.run(["cargo", "build", "-q", "-p", "kernscope", "--examples"], cwd=ROOT, check=True)
+    return ROOT / "target/debug/examples"
+
+
+@pytest.fixture(scope="session")
+def cc(tmp_path_factory):
+    """Compiles a C file, named from the repository's root."""
+
+    @functools.cache
+    def build(source, *flags):
+        output = tmp_path_factory.mktemp("program") / Path(source).stem
+        subprocess.run(
+            ["cc", "-O1", "-Wall", "-pthread", "-o", output, ROOT / source, *flags], check=True
+        )
+        return output
+
+    return build
+
+
+@pytest.fixture
+def steps(cc):
+    """An OpenCL program that runs the steps its arguments name."""
+    return cc("crates/cli/tests/programs/steps.c", "-lOpenCL", "-ldl")
+
+
+@pytest.fixture
+def check_examples(kernscope, examples, query):
+    """Runs all tracing examples at once beside a recording, and checks that they agree with it."""
+
+    def run(*program, launches):
+        names = ["callbacks", "buffered", "external", "logger"]
+        tools = [f"--tool={examples}/lib{name}.so" for name in names]
+        said = kernscope("record", "-o", "out", *tools, "--", *program).stderr
+        [(kernels, copied)] = query("SELECT count(*), (SELECT sum(bytes) FROM copies) FROM kernels")
+        assert re.search(r"callbacks: ([1-9]\d*) entered, \1 exited", said)
+        assert f"buffered: {kernels} kernels, {copied} bytes copied, 0 dropped" in said
+        assert f"external: {launches} launches seen once, 0 errors" in said
+        assert f"logger: {kernels} kernels, {kernels} with a flow" in said
+        assert said.count("symbol load ") == said.count("symbol unload ") > 0
+        assert "warning" not in said
+        return said
+
+    return run

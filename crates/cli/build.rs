@@ -8,7 +8,14 @@ fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"));
     let (target, out) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")));
     let root = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../..");
-    for input in ["crates/format", "crates/core", "crates/inject", "Cargo.toml"] {
+    for input in [
+        "crates/format",
+        "crates/sys",
+        "crates/core",
+        "crates/counters",
+        "crates/inject",
+        "Cargo.toml",
+    ] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     // `OUT_DIR` is `<profile>/build/<package>/out`. Builds, tests and lints each have their own, and

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use rustix::fs::StatVfsMountFlags;
 
-const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libkernscope.so"));
+/// The library itself.
+pub const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libkernscope.so"));
 
 /// The library's file, in the first place that is private to the user and allows code to run.
 pub fn path() -> Result<PathBuf> {

@@ -12,6 +12,7 @@ mod progress;
 mod record;
 mod reports;
 mod rocprofv3;
+mod sdk;
 mod system;
 mod tables;
 mod units;
@@ -42,6 +43,8 @@ enum Command {
     Counters(counters::Command),
     #[command(flatten)]
     Rocprofv3(rocprofv3::Command),
+    #[command(subcommand)]
+    Sdk(sdk::Command),
     #[command(flatten)]
     Manual(manual::Command),
     #[command(hide = true)]
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
         Command::Live(command) => command.run(),
         Command::Counters(command) => command.run(),
         Command::Rocprofv3(command) => command.run(),
+        Command::Sdk(command) => command.run(),
         Command::Manual(command) => command.run(),
         Command::Collect(args) => record::collect::run(args),
     };

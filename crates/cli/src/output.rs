@@ -1,5 +1,4 @@
 //! Writes a command's output file whole, or not at all.
-#![allow(dead_code)]
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -1,5 +1,6 @@
 //! What the core asks of a vendor's back end.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
@@ -64,15 +65,23 @@ pub fn register(backend: &'static dyn Backend) {
     registry::lock().backends.push(entry);
     entry.reconfigure();
     pulse::start();
+    at_exit(entry, |entry| entry.flush(Flush::Final));
+}
 
-    extern "C" fn at_exit(entry: *mut c_void) {
-        // SAFETY: it is the leaked entry that was passed below.
-        guard(|| unsafe { &*entry.cast::<Registered>() }.flush(Flush::Final));
+/// Has `action` run at exit, before the handlers that exist now.
+pub(crate) fn at_exit<T>(value: &'static T, action: fn(&'static T)) {
+    extern "C" fn run<T: 'static>(pair: *mut c_void) {
+        // SAFETY: it is the leaked pair that was passed below.
+        let (value, action) = unsafe { *pair.cast::<(&'static T, fn(&'static T))>() };
+        guard(|| action(value));
     }
-    // SAFETY: the entry lives for ever, and this library is never unloaded.
-    unsafe {
-        __cxa_atexit(at_exit, std::ptr::from_ref(entry).cast_mut().cast(), std::ptr::null_mut())
-    };
+    let pair = Box::into_raw(Box::new((value, action)));
+    // SAFETY: the pair lives for ever, and this library is never unloaded.
+    unsafe { __cxa_atexit(run::<T>, pair.cast(), std::ptr::null_mut()) };
+}
+
+pub(crate) fn describe_devices() {
+    all().iter().for_each(|entry| quietly(|| entry.backend.describe_devices()));
 }
 
 /// Has every back end report its finished device work.
@@ -105,13 +114,19 @@ impl Registered {
     }
 
     fn in_turn(&self, action: impl FnOnce()) {
+        thread_local! {
+            /// A tool that a back end calls during its turn may ask for another.
+            static HAS_TURN: Cell<bool> = const { Cell::new(false) };
+        }
         // Asked before the lock too: in a forked child, a thread that is gone may hold it.
-        if self.is_finished.load(Acquire) {
+        if self.is_finished.load(Acquire) || HAS_TURN.get() {
             return;
         }
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         if !self.is_finished.load(Acquire) {
+            HAS_TURN.set(true);
             guard(|| quietly(action));
+            HAS_TURN.set(false);
         }
     }
 

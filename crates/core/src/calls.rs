@@ -2,7 +2,8 @@
 
 use kernscope_format::{Attrs, Call, CallClass, Name, flags, now_ns};
 
-use crate::api::{ARGUMENTS, Op, RECORDED};
+use crate::api::{ARGUMENTS, LISTENED, Op, RECORDED};
+use crate::sdk::{self, calls::Active};
 use crate::thread::{self, ThreadState};
 use crate::work::Origin;
 
@@ -25,6 +26,7 @@ pub(crate) struct Frame {
     call: Call,
     op: &'static Op,
     interest: u8,
+    active: Option<Box<Active>>,
 }
 
 /// A call in progress: its place on its thread's stack of calls.
@@ -43,38 +45,73 @@ pub unsafe fn enter(op: &'static Op, args: *const u8, details: Details) -> Optio
     if interest == 0 {
         return None;
     }
+    if interest & LISTENED != 0 {
+        // SAFETY: the caller's promise.
+        return unsafe { enter_with_tools(op, interest, args, details) };
+    }
     thread::with_unless_quiet(|thread| {
-        let mut call = Call {
-            correlation_id: match details.correlation_id {
-                0 => thread.new_id(),
-                own => own,
-            },
-            parent_id: thread.calls.last().map_or(0, |outer| outer.call.correlation_id),
-            external_id: thread.ranges.operator(),
-            queue: details.queue,
-            tid: thread.tid,
-            name: op.interned(),
-            domain: op.domain,
-            class: op.class,
-            launches: details.launches,
-            subject: details.subject,
-            flags: details.flags,
-            ..Call::default()
-        };
-        call.start_ns = now_ns();
-        // Any call that submits, waits or allocates may block, so a hang or a kill must find it.
-        if interest & RECORDED != 0 && op.class != CallClass::OTHER {
-            let open = Call { flags: call.flags | flags::OPEN, ..call };
-            // SAFETY: the caller's promise.
-            unsafe {
-                with_arguments(thread, op, interest, args, false, |thread, attrs| {
-                    thread.write_open(&open, attrs)
-                })
-            };
-        }
-        thread.calls.push(Frame { call, op, interest });
-        Entered(std::num::NonZeroUsize::MIN.saturating_add(thread.calls.len() - 1))
+        let call = describe(thread, op, details);
+        // SAFETY: the caller's promise.
+        unsafe { begin(thread, Frame { call, op, interest, active: None }, args) }
     })
+}
+
+/// Tools run before the clock is read, and while the thread's state is free for their markers.
+///
+/// # Safety
+/// `args` is as for [`enter`].
+#[inline(never)]
+unsafe fn enter_with_tools(
+    op: &'static Op,
+    interest: u8,
+    args: *const u8,
+    details: Details,
+) -> Option<Entered> {
+    let (call, is_origin) = thread::with_unless_quiet(|thread| {
+        let is_origin = thread.calls.iter().all(|outer| outer.call.class == CallClass::OTHER);
+        (describe(thread, op, details), is_origin)
+    })?;
+    let active = sdk::calls::enter(op, &call, args, is_origin);
+    // SAFETY: the caller's promise.
+    thread::with(|thread| unsafe { begin(thread, Frame { call, op, interest, active }, args) })
+}
+
+#[inline(always)]
+fn describe(thread: &mut ThreadState, op: &Op, details: Details) -> Call {
+    Call {
+        correlation_id: match details.correlation_id {
+            0 => thread.new_id(),
+            own => own,
+        },
+        parent_id: thread.calls.last().map_or(0, |outer| outer.call.correlation_id),
+        external_id: thread.ranges.operator(),
+        queue: details.queue,
+        tid: thread.tid,
+        name: op.interned(),
+        domain: op.domain,
+        class: op.class,
+        launches: details.launches,
+        subject: details.subject,
+        flags: details.flags,
+        ..Call::default()
+    }
+}
+
+/// # Safety
+/// `args` is as for [`enter`].
+#[inline(always)]
+unsafe fn begin(thread: &mut ThreadState, mut frame: Frame, args: *const u8) -> Entered {
+    let Frame { op, interest, .. } = frame;
+    frame.call.start_ns = now_ns();
+    // Any call that submits, waits or allocates may block, so a hang or a kill must find it.
+    if interest & RECORDED != 0 && op.class != CallClass::OTHER {
+        let open = Call { flags: frame.call.flags | flags::OPEN, ..frame.call };
+        let write = |thread: &mut ThreadState, attrs: Attrs| thread.write_open(&open, attrs);
+        // SAFETY: the caller's promise.
+        unsafe { with_arguments(thread, op, interest, args, false, write) };
+    }
+    thread.calls.push(frame);
+    Entered(std::num::NonZeroUsize::MIN.saturating_add(thread.calls.len() - 1))
 }
 
 impl Entered {
@@ -95,13 +132,13 @@ impl Entered {
     #[inline]
     pub unsafe fn exit_with(self, args: *const u8, result: i32, amend: impl FnOnce(&mut Call)) {
         let end_ns = now_ns();
-        thread::with(|thread| {
+        let listened = thread::with(|thread| {
             // Inner calls that an exception or a jump left stay on record as open.
             thread.calls.truncate(self.0.get());
             if thread.calls.len() < self.0.get() {
-                return;
+                return None;
             }
-            let Some(Frame { mut call, op, interest }) = thread.calls.pop() else { return };
+            let Frame { mut call, op, interest, active } = thread.calls.pop()?;
             (call.end_ns, call.result) = (end_ns, result);
             call.launches *= u32::from(result == 0);
             amend(&mut call);
@@ -113,7 +150,11 @@ impl Entered {
                     })
                 };
             }
+            Some((active?, op, call))
         });
+        if let Some(Some((active, op, call))) = listened {
+            active.exit(op, &call, args);
+        }
     }
 
     /// A number for a vendor to carry from its entry callback to its exit callback. Never zero.
@@ -131,7 +172,7 @@ impl Entered {
     /// The origin of what this call causes.
     #[inline]
     pub fn origin(&self) -> Origin {
-        thread::with(|thread| thread.calls.get(self.0.get() - 1).map(Frame::origin))
+        thread::with(|thread| thread.calls.get_mut(self.0.get() - 1).map(Frame::origin))
             .flatten()
             .unwrap_or_default()
     }
@@ -142,8 +183,8 @@ impl Entered {
 #[inline]
 pub fn origin() -> Origin {
     let chosen = thread::with(|thread| {
-        let classed = thread.calls.iter().find(|frame| frame.call.class != CallClass::OTHER);
-        classed.or(thread.calls.first()).map(Frame::origin)
+        let classed = thread.calls.iter().position(|frame| frame.call.class != CallClass::OTHER);
+        thread.calls.get_mut(classed.unwrap_or(0)).map(Frame::origin)
     });
     chosen.flatten().unwrap_or_else(Origin::unknown)
 }
@@ -159,8 +200,11 @@ pub fn amend(correlation_id: u64, change: impl FnOnce(&mut Call)) {
 
 impl Frame {
     #[inline]
-    fn origin(&self) -> Origin {
-        Origin::new(self.call.correlation_id, self.call.start_ns, self.interest & RECORDED != 0)
+    fn origin(&mut self) -> Origin {
+        let Call { correlation_id, start_ns, .. } = self.call;
+        let mut origin = Origin::new(correlation_id, start_ns, self.interest & RECORDED != 0);
+        origin.tracked = self.active.as_mut().and_then(|active| active.tracked(&self.call));
+        origin
     }
 }
 

@@ -1,8 +1,22 @@
 //! Gathers what a back end sees of the offset between a device's clock and the host's.
 
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use kernscope_format::{Attrs, ClockBound};
 
 use crate::recorder;
+
+/// By device, the offset that tools' records get: the last one, moved as little as the bounds allow.
+static OFFSETS_NS: [AtomicI64; 256] = [const { AtomicI64::new(0) }; 256];
+
+/// The times of device work on the host's clock, for a tool, which cannot wait for a reader's fit.
+#[inline]
+pub(crate) fn to_host(device: u32, start_ns: u64, end_ns: u64, launch_ns: u64) -> (u64, u64) {
+    let offset_ns = OFFSETS_NS.get(device as usize).map_or(0, |offset| offset.load(Relaxed));
+    let host_ns = start_ns.wrapping_add_signed(offset_ns).max(launch_ns);
+    (host_ns, host_ns.saturating_add(end_ns.saturating_sub(start_ns)))
+}
 
 /// Narrows the bounds of one device's offset, period by period. A reader does the correcting.
 #[derive(Debug)]
@@ -39,7 +53,12 @@ impl ClockFit {
         let offset = |host_ns: u64| host_ns.wrapping_sub(device_ns) as i64;
         let low_ns = after_ns.map_or(i64::MIN, offset).max(self.bound.low_ns);
         let high_ns = before_ns.map_or(i64::MAX, offset).min(self.bound.high_ns);
-        self.is_new |= (low_ns, high_ns) != (self.bound.low_ns, self.bound.high_ns);
+        if (low_ns, high_ns) != (self.bound.low_ns, self.bound.high_ns) {
+            self.is_new = true;
+            if let Some(offset) = OFFSETS_NS.get(self.bound.device as usize) {
+                offset.store(offset.load(Relaxed).min(high_ns).max(low_ns), Relaxed);
+            }
+        }
         self.bound = ClockBound {
             low_ns,
             high_ns,

@@ -22,6 +22,8 @@ pub mod markers;
 mod pulse;
 pub mod recorder;
 mod registry;
+pub mod sdk;
+mod shelf;
 mod thread;
 pub mod work;
 
@@ -30,4 +32,4 @@ pub use clock::ClockFit;
 pub use lifecycle::{guard, leaving, start};
 pub use recorder::{lose, notice};
 pub use registry::{describe, intern, new_device_id, text};
-pub use thread::{quietly, thread_id};
+pub use thread::{quietly, spawn, thread_id};

@@ -83,6 +83,7 @@ extern "C" fn in_child() {
         let backends = std::mem::take(&mut registry.backends);
         drop(registry);
         thread::forked();
+        crate::sdk::forked();
         backends.iter().for_each(|entry| entry.forked());
     });
 }

@@ -1,9 +1,12 @@
 //! Ranges and marks, whichever interface they come through.
 
 use kernscope_format::{
-    Attrs, AttrsBuf, Cause, Domain, Kind, Marker, MarkerKind, Name, Thread, Value, flags, now_ns,
+    Attrs, AttrsBuf, Cause, Counter, Domain, HOST, Kind, Marker, MarkerKind, Name, Thread, Value,
+    flags, now_ns,
 };
 
+use crate::sdk::markers::{self as tools, Open};
+use crate::sdk::sys::MarkerOperation;
 use crate::thread::{self, ThreadState};
 use crate::{recorder, registry};
 
@@ -17,6 +20,23 @@ pub enum Text<'a> {
     Name(Name),
     /// Any other. It is copied into the record, so a new one each time costs no memory.
     Bytes(&'a [u8]),
+}
+
+impl<'a> Text<'a> {
+    /// Its bytes.
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Self::Name(name) => registry::text(name),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+}
+
+/// Whether anyone may come to want a marker that is made now.
+#[inline]
+pub fn are_wanted() -> bool {
+    recorder::is_attached() || tools::are_wanted()
 }
 
 /// A set of ranges that nest among themselves: an interface, and a group within it.
@@ -42,6 +62,8 @@ pub(crate) struct Started {
     marker: Marker,
     attrs: AttrsBuf,
     is_recorded: bool,
+    /// What tools keep of it.
+    open: Option<Box<Open>>,
 }
 
 impl Stack {
@@ -126,18 +148,36 @@ pub fn push(scope: Scope, kind: MarkerKind, text: Text, attrs: Attrs) -> u32 {
         thread.ranges.depth += 1;
         level as u32
     });
+    if level.is_some() && tools::are_wanted() {
+        tell_tools_of_push(text);
+    }
     level.unwrap_or(0)
+}
+
+/// Tools run while the thread's state is free, since they may make markers themselves.
+#[cold]
+fn tell_tools_of_push(text: Text) -> Option<()> {
+    let (index, marker) = thread::with(|thread| {
+        let index = thread.ranges.depth - 1;
+        (index, thread.ranges.ranges[index].marker)
+    })?;
+    let open = tools::begin(&marker, text.bytes());
+    thread::with(|thread| thread.ranges.ranges[index].open = open)
 }
 
 /// Ends this thread's innermost range of a scope, and returns what its [`push`] did. An end with no
 /// beginning is counted, and does no harm.
 #[inline]
 pub fn pop(scope: Scope) -> Option<u32> {
-    let end_ns = now_ns();
+    let (end_ns, mut listened) = (now_ns(), None);
     let level = thread::with(|thread| {
         let (index, _) = thread.ranges.in_scope(scope).next_back()?;
-        let range = std::mem::take(&mut thread.ranges.ranges[index]);
+        let mut range = std::mem::take(&mut thread.ranges.ranges[index]);
         range.end(thread, end_ns);
+        listened = range
+            .open
+            .take()
+            .map(|open| (open, Marker { end_ns, end_tid: thread.tid, ..range.marker }));
         let (stack, was_operator) = (&mut thread.ranges, range.marker.kind == MarkerKind::OPERATOR);
         stack.ranges[index] = range;
         stack.ranges[index..stack.depth].rotate_left(1);
@@ -150,6 +190,9 @@ pub fn pop(scope: Scope) -> Option<u32> {
         }
         Some(stack.in_scope(scope).count() as u32)
     });
+    if let Some((open, marker)) = listened {
+        open.end(&marker);
+    }
     if level == Some(None) {
         recorder::lose(Some(Kind::Marker), Cause::UNMATCHED_END, 1);
     }
@@ -160,6 +203,7 @@ pub fn pop(scope: Scope) -> Option<u32> {
 pub fn start(scope: Scope, text: Text, attrs: Attrs) -> u64 {
     let mut range = Started::default();
     thread::with(|thread| range.begin(thread, scope, MarkerKind::ASYNC, text, attrs));
+    range.open = tools::begin(&range.marker, text.bytes());
     let id = range.marker.id;
     registry::lock().started.insert(id, range);
     id
@@ -173,22 +217,61 @@ pub fn stop(id: u64) -> bool {
         return false;
     };
     thread::with(|thread| range.end(thread, end_ns));
+    if let Some(open) = range.open {
+        open.end(&Marker { end_ns, end_tid: thread::thread_id(), ..range.marker });
+    }
     true
 }
 
 /// Marks this instant.
 #[inline]
 pub fn mark(scope: Scope, text: Text, attrs: Attrs) {
-    thread::with(|thread| {
+    let marker = thread::with(|thread| {
         let mut mark = Started { attrs: std::mem::take(&mut thread.attrs), ..Started::default() };
         mark.begin(thread, scope, MarkerKind::MARK, text, attrs);
         mark.end(thread, mark.marker.start_ns);
         thread.attrs = mark.attrs;
+        mark.marker
     });
+    if let Some(marker) = marker {
+        tools::instant(&marker, text.bytes(), 0.0);
+    }
+}
+
+/// Tells tools of something that the capture holds as another kind of record.
+fn announce(domain: Domain, operation: MarkerOperation, tid: u32, text: &[u8], value: f64) {
+    let marker = Marker {
+        start_ns: now_ns(),
+        tid,
+        domain,
+        kind: MarkerKind(operation.0),
+        ..Marker::default()
+    };
+    tools::instant(&marker, text, value);
+}
+
+/// Notes the present value of one of the program's counters.
+pub fn counter(domain: Domain, name: &[u8], value: f64) {
+    if recorder::level().is_some() {
+        let (start_ns, name) = (now_ns(), crate::intern(name));
+        recorder::write(
+            &Counter { start_ns, value, name, device: HOST, ..Counter::default() },
+            Attrs::NONE,
+        );
+    }
+    announce(domain, MarkerOperation::COUNTER, thread::thread_id(), name, value);
+}
+
+/// The program asks for a pause, or for its end. Each tool decides for itself.
+pub fn set_paused(domain: Domain, is_paused: bool) {
+    recorder::set_paused(is_paused, "the program");
+    let operation = if is_paused { MarkerOperation::PAUSE } else { MarkerOperation::RESUME };
+    announce(domain, operation, thread::thread_id(), b"", 0.0);
 }
 
 /// Names a thread.
-pub fn name_thread(tid: u32, name: &[u8]) {
+pub fn name_thread(domain: Domain, tid: u32, name: &[u8]) {
+    announce(domain, MarkerOperation::THREAD_NAME, tid, name, 0.0);
     // A thread's first record stores the system's name for it, which must not come later.
     recorder::write(&kernscope_format::wall_clock(), Attrs::NONE);
     crate::describe(&Thread { tid, name: crate::intern(name) }, Attrs::NONE);

@@ -28,17 +28,7 @@ pub(crate) fn start() {
     }
     REQUEST.store(0, Release);
     IS_ASKED.store(false, Release);
-    // The thread inherits the mask, so that no signal meant for the program lands on it.
-    // SAFETY: both sets are valid places, and the old mask is put back.
-    let spawned = unsafe {
-        let (mut all, mut old) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut old);
-        let spawned = std::thread::Builder::new().name("kernscope".into()).spawn(run);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &old, std::ptr::null_mut());
-        spawned
-    };
-    if let Err(error) = spawned {
+    if let Err(error) = crate::spawn("kernscope", run) {
         OWNER.store(0, Release);
         let text = format!(
             "Kernscope could not start its thread ({error}), so a hang or a kill may lose device work."

@@ -7,31 +7,35 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use kernscope_format::spool::{encode_name, encode_record};
-use kernscope_format::{Attrs, Kind, Name, Record};
+use kernscope_format::{Attrs, Kind, Name, Record, Row};
 
 use crate::backend::Registered;
 use crate::markers::Started;
 use crate::recorder::Session;
+use crate::sdk;
+use crate::shelf::Shelf;
 
 pub(crate) struct Registry {
     names: HashMap<&'static [u8], Name, BuildHasherDefault<DefaultHasher>>,
-    /// The text of each name but the empty one.
-    texts: Vec<&'static [u8]>,
     /// The frames of every description, for a spool that is created later.
     descriptions: Vec<u64>,
     pub(crate) session: Session,
     pub(crate) backends: Vec<&'static Registered>,
     /// Ranges that any thread may end, by id.
     pub(crate) started: BTreeMap<u64, Started>,
+    pub(crate) sdk: sdk::State,
 }
+
+/// The text of each name but the empty one. It grows under the lock, and is read without.
+static TEXTS: Shelf<&'static [u8]> = Shelf::new();
 
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     names: HashMap::with_hasher(BuildHasherDefault::new()),
-    texts: Vec::new(),
     descriptions: Vec::new(),
     session: Session::Off,
     backends: Vec::new(),
     started: BTreeMap::new(),
+    sdk: sdk::State::new(),
 });
 
 /// Nothing that holds this calls a vendor, a tool, or code that may take it again.
@@ -49,8 +53,8 @@ impl Registry {
         }
         // The terminator lets C tools use the same bytes.
         let stored = &Vec::leak([text, b"\0"].concat())[..text.len()];
-        self.texts.push(stored);
-        let name = Name(self.texts.len() as u32);
+        TEXTS.push(|_| stored);
+        let name = Name(self.names.len() as u32 + 1);
         self.names.insert(stored, name);
         let mut frame = Vec::new();
         encode_name(&mut frame, name, text);
@@ -61,7 +65,7 @@ impl Registry {
     /// Everything that a new spool must begin with.
     pub(crate) fn definitions(&self) -> Vec<u64> {
         let mut frames = Vec::new();
-        for (index, text) in self.texts.iter().enumerate() {
+        for (index, text) in TEXTS.iter().enumerate() {
             encode_name(&mut frames, Name(index as u32 + 1), text);
         }
         frames.extend(&self.descriptions);
@@ -76,8 +80,9 @@ pub fn intern(text: impl AsRef<[u8]>) -> Name {
 }
 
 /// A name's text. A zero byte follows it.
+#[inline]
 pub fn text(name: Name) -> &'static [u8] {
-    lock().texts.get((name.0 as usize).wrapping_sub(1)).copied().unwrap_or(&b"\0"[..0])
+    TEXTS.get((name.0 as usize).wrapping_sub(1)).copied().unwrap_or(&b"\0"[..0])
 }
 
 /// Records something that describes the process, such as a device, a queue or a library. It is
@@ -89,6 +94,12 @@ pub fn describe<R: Record>(record: &R, attrs: Attrs) {
     registry.session.define(&frame);
     if R::KIND != Kind::Thread {
         registry.descriptions.extend(frame);
+    }
+    drop(registry);
+    match Row::new(R::KIND, record.words()) {
+        Row::Device(device) => sdk::devices::add(device, attrs),
+        Row::Symbol(symbol) => sdk::code::symbol(symbol),
+        _ => {}
     }
 }
 

@@ -39,7 +39,7 @@ thread_local! {
 }
 
 /// Puts a flag back, also after a panic.
-struct Restore<'a>(&'a Cell<bool>, bool);
+pub(crate) struct Restore<'a>(pub(crate) &'a Cell<bool>, pub(crate) bool);
 
 impl Drop for Restore<'_> {
     #[inline]
@@ -108,12 +108,7 @@ impl Slot {
             // SAFETY: it came from `Box::into_raw` below, and nothing refers to it any more.
             drop(unsafe { Box::from_raw(state.cast::<ThreadState>()) });
         }
-        static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-        let key = KEY.get_or_init(|| {
-            let mut key = 0;
-            // SAFETY: `key` is a valid place, and this library is never unloaded.
-            (unsafe { libc::pthread_key_create(&mut key, Some(destroy)) } == 0).then_some(key)
-        });
+        static KEY: Key = Key::new(destroy);
         self.state.set(Box::into_raw(Box::new(ThreadState {
             tid: system_thread_id(),
             calls: Vec::with_capacity(8),
@@ -123,14 +118,45 @@ impl Slot {
             writer: None,
             last_id: 0,
         })));
+        KEY.destroy_with_thread(self.state.get().cast());
+    }
+}
+
+/// Frees a thread's state when the thread ends.
+pub(crate) struct Key(OnceLock<Option<libc::pthread_key_t>>, unsafe extern "C" fn(*mut c_void));
+
+impl Key {
+    pub(crate) const fn new(destroy: unsafe extern "C" fn(*mut c_void)) -> Self {
+        Self(OnceLock::new(), destroy)
+    }
+
+    pub(crate) fn destroy_with_thread(&self, state: *mut c_void) {
+        let key = self.0.get_or_init(|| {
+            let mut key = 0;
+            // SAFETY: `key` is a valid place, and this library is never unloaded.
+            (unsafe { libc::pthread_key_create(&mut key, Some(self.1)) } == 0).then_some(key)
+        });
         if let Some(key) = *key {
             // SAFETY: the key is live.
-            unsafe { libc::pthread_setspecific(key, self.state.get().cast()) };
+            unsafe { libc::pthread_setspecific(key, state) };
         }
     }
 }
 
-fn system_thread_id() -> u32 {
+/// Starts a thread of ours. It blocks all signals, so that none meant for the program lands on it.
+pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    // SAFETY: both sets are valid places, and the old mask is put back.
+    unsafe {
+        let (mut all, mut old) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut old);
+        let spawned = std::thread::Builder::new().name(name.into()).spawn(run);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &old, std::ptr::null_mut());
+        spawned.map(drop)
+    }
+}
+
+pub(crate) fn system_thread_id() -> u32 {
     // SAFETY: the call takes no argument. It is made directly because glibc 2.28 has no wrapper.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }

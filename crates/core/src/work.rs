@@ -1,8 +1,11 @@
 //! What calls cause: device work, allocations, collectives, modules and counter values.
 
-use kernscope_format::{Attrs, Record};
+use std::sync::Arc;
 
-use crate::recorder;
+use kernscope_format::{Attrs, Record, Row};
+
+use crate::sdk::work::Tracked;
+use crate::{recorder, sdk};
 
 /// Ties a record to the call that caused it, and to who was listening then.
 ///
@@ -15,13 +18,14 @@ pub struct Origin {
     /// When the call was entered, or zero.
     pub start_ns: u64,
     is_recorded: bool,
+    pub(crate) tracked: Option<Arc<Tracked>>,
 }
 
 impl Origin {
     /// The origin of a call of which the back end kept no more than this.
     #[inline]
     pub fn new(correlation_id: u64, start_ns: u64, is_recorded: bool) -> Self {
-        Self { correlation_id, start_ns, is_recorded }
+        Self { correlation_id, start_ns, is_recorded, tracked: None }
     }
 
     /// For what no known call caused. It goes to whoever listens now.
@@ -33,14 +37,20 @@ impl Origin {
     /// For work that reaches a device with no call, under an odd id of the back end's choice. It
     /// goes to whoever listens now.
     pub fn without_call(correlation_id: u64) -> Self {
-        Self::new(correlation_id, kernscope_format::now_ns(), recorder::level().is_some())
+        let (start_ns, is_recorded) = (kernscope_format::now_ns(), recorder::level().is_some());
+        Self {
+            correlation_id,
+            start_ns,
+            is_recorded,
+            tracked: Tracked::without_call(correlation_id),
+        }
     }
 
     /// Whether a tool follows it. A back end must then keep this very value, or a clone, and not
     /// rebuild it with [`new`](Self::new): the id retires when the last clone is dropped.
     #[inline]
     pub fn is_tracked(&self) -> bool {
-        false
+        self.tracked.is_some()
     }
 
     /// Whether the recorder wants what comes of it.
@@ -52,21 +62,21 @@ impl Origin {
     /// Whether anyone does.
     #[inline]
     pub fn is_wanted(&self) -> bool {
-        self.is_recorded
+        self.is_recorded || self.is_tracked() || sdk::work::is_wanted()
     }
 }
 
 /// Whether anyone wants device work that is launched now.
 #[inline]
 pub fn is_wanted() -> bool {
-    recorder::level().is_some()
+    recorder::level().is_some() || sdk::work::is_wanted()
 }
 
 /// Whether a tool follows code objects. A back end then emits the finished work of a module before
 /// it emits the module's release.
 #[inline]
 pub fn is_code_wanted() -> bool {
-    false
+    sdk::code::is_wanted()
 }
 
 /// Hands a finished record to those who want it, from any thread.
@@ -74,5 +84,10 @@ pub fn is_code_wanted() -> bool {
 pub fn emit<R: Record>(origin: &Origin, record: &R, attrs: Attrs) {
     if origin.is_recorded {
         recorder::write(record, attrs);
+    }
+    match Row::new(R::KIND, record.words()) {
+        Row::Module(module) => sdk::code::module(module),
+        row if origin.is_tracked() || sdk::work::is_wanted() => sdk::work::emit(origin, row),
+        _ => {}
     }
 }

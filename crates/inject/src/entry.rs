@@ -2,6 +2,8 @@
 
 use std::sync::Once;
 
+use kernscope_core::sdk::names;
+
 /// Runs `action` for a C caller that may be the first: sets the core up, and lets no panic out.
 pub fn first_entry<T>(action: impl FnOnce() -> T) -> Option<T> {
     kernscope_core::guard(|| {
@@ -15,6 +17,8 @@ pub fn first_entry<T>(action: impl FnOnce() -> T) -> Option<T> {
             });
         }
         kernscope_core::start();
+        names::declare(|| [&crate::cuda::APIS[..], &crate::opencl::APIS].concat());
+        crate::tools::load();
         action()
     })
 }

@@ -3,7 +3,9 @@
 //! Such a call goes through a slot that the dynamic loader fills. Storing another address there
 //! changes no code, and is one aligned store, so other threads may be making the call meanwhile.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Release;
 
@@ -126,4 +128,15 @@ unsafe fn store(slot: usize, value: usize, sealed: std::ops::Range<usize>) -> bo
         AtomicUsize::from_ptr(slot as *mut usize).store(value, Release);
         !is_sealed || protect(libc::PROT_READ)
     }
+}
+
+/// The files that the process has mapped.
+pub(crate) fn mapped_files() -> Vec<PathBuf> {
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let paths = maps.split(|byte| *byte == b'\n').filter_map(|line| {
+        Some(PathBuf::from(OsStr::from_bytes(&line[line.iter().position(|byte| *byte == b'/')?..])))
+    });
+    let mut paths: Vec<_> = paths.collect();
+    paths.dedup();
+    paths
 }

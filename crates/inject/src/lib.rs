@@ -12,5 +12,6 @@ mod imports;
 mod leaving;
 mod opencl;
 mod rocm;
+mod tools;
 
 pub use entry::first_entry;

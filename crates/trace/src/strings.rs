@@ -1,5 +1,6 @@
 //! One table of names for a whole trace.
 
+use std::ffi::{CStr, CString, c_char};
 use std::sync::{Arc, OnceLock};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
@@ -66,9 +67,29 @@ fn demangle(text: &str) -> Option<Box<str>> {
         parsed
             .structured_demangle(&mut out, &DemangleOptions::new().recursion_limit(DEPTH))
             .ok()?;
-        Some(out.0.into())
+        Some(as_gcc_spells_it(symbol).unwrap_or(out.0).into())
     };
     readable().or_else(|| (symbol != text).then(|| symbol.into()))
+}
+
+/// Other profilers show names as GCC's library spells them, such as `32u` for `(unsigned int)32`.
+/// That library has no limits of its own, so it is given only symbols that were found to be tame.
+fn as_gcc_spells_it(symbol: &str) -> Option<String> {
+    type Demangle =
+        unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut i32) -> *mut c_char;
+    static LIBRARY: OnceLock<Option<libloading::Library>> = OnceLock::new();
+    let symbol = CString::new(symbol).ok()?;
+    // SAFETY: the C++ ABI gives the function this signature. With no buffer given, it returns null
+    // or a C string from `malloc`.
+    unsafe {
+        let library =
+            LIBRARY.get_or_init(|| libloading::Library::new("libstdc++.so.6").ok()).as_ref()?;
+        let demangle = library.get::<Demangle>(c"__cxa_demangle").ok()?;
+        let text = demangle(symbol.as_ptr(), std::ptr::null_mut(), std::ptr::null_mut(), &mut 0);
+        let owned = (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned());
+        libc::free(text.cast());
+        owned
+    }
 }
 
 struct Bounded(String);
@@ -90,6 +111,7 @@ mod tests {
         for (raw, shown) in [
             ("_Z4axpyIfEvPT_i", "void axpy<float>(float*, int)"),
             ("_Z4axpyPf.kd", "axpy(float*)"),
+            ("_Z4tileILj32EEvv", "void tile<32u>()"),
             ("plain.kd", "plain"),
             ("_Zbroken", "_Zbroken"),
             ("f", "f"),

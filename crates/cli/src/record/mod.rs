@@ -3,9 +3,9 @@
 mod child;
 pub mod collect;
 mod context;
-mod hooks;
+pub mod hooks;
 mod summary;
-mod tools;
+pub mod tools;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use kernscope_capture::collect::{Collector, Outcome};
 use kernscope_capture::{Capture, Error};
 use kernscope_format::Level;
-use kernscope_format::environment::Placement;
+use kernscope_format::environment::{self, Placement};
 
 use self::child::Child;
 
@@ -62,7 +62,7 @@ pub type Variables = Vec<(&'static str, OsString)>;
 impl Settings {
     /// Checks the options, and gives the variables that carry them into the program.
     pub fn environment(&self) -> Result<Variables> {
-        let level = vec![(kernscope_format::environment::LEVEL, self.level.label().into())];
+        let level = vec![(environment::LEVEL, self.level.label().into())];
         let tools = self.tools.environment()?;
         Ok([level, tools, self.context.environment()?, self.counters.environment()?].concat())
     }
@@ -112,7 +112,7 @@ pub fn record(capture: &Capture, mut command: Command) -> Result<Recording> {
         capture.clone(),
         words.map(|word| word.to_string_lossy().into()).collect(),
     )?;
-    command.envs(hooks::environment(&library, collector.spool_folder()));
+    command.envs(hooks::environment(&library)).env(environment::SPOOL, collector.spool_folder());
     let status = Child::spawn(&mut command).and_then(|mut child| {
         collector.await_ending(child.id());
         loop {

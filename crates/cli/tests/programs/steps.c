@@ -109,8 +109,11 @@ static void device_step(const char *name, const char *text, long number) {
     else if (!strcmp(name, "forks")) fork_among_threads(number);
     else if (!strcmp(name, "rounds")) rounds(number, NULL);
     else if (!strcmp(name, "until")) rounds(-1, text);
-    else if (!strcmp(name, "push")) ((int (*)(const char *))marker_function("kernscope_range_push"))(text);
+    else if (!strcmp(name, "push")) ((int (*)(const char *, size_t))marker_function("kernscope_range_push"))(text, strlen(text));
     else if (!strcmp(name, "pop")) ((int (*)(void))marker_function("kernscope_range_pop"))();
+    else if (!strcmp(name, "pause")) ((int (*)(void))marker_function("kernscope_pause"))();
+    else if (!strcmp(name, "resume")) ((int (*)(void))marker_function("kernscope_resume"))();
+    else if (!strcmp(name, "parallel")) fork_among_threads(0);
     else if (!strcmp(name, "gate")) {
         cl_event never = clCreateUserEvent(context, NULL);
         CHECK(clEnqueueBarrierWithWaitList(queue, 1, &never, NULL));

@@ -19,18 +19,22 @@ use std::sync::atomic::{AtomicU8, AtomicU32};
 use kernscope_format::{CallClass, Domain, Level, Name};
 pub use params::{Param, Type};
 
-use crate::recorder;
+use crate::sdk::{listeners, names, sys};
+use crate::{recorder, registry};
 
 /// The recorder wants the call.
 pub(crate) const RECORDED: u8 = 1;
 /// And its arguments.
 pub(crate) const ARGUMENTS: u8 = 2;
+/// A tool wants it.
+pub(crate) const LISTENED: u8 = 4;
 
 /// One interface, such as the CUDA driver's.
 pub struct Api {
     /// Which one.
     pub domain: Domain,
     table: &'static str,
+    echoed: &'static [CallClass],
     ops: OnceLock<Box<[Option<Op>]>>,
 }
 
@@ -49,12 +53,23 @@ pub struct Op {
     params: OnceLock<Box<[Param]>>,
     interned: AtomicU32,
     interest: AtomicU8,
+    pub(crate) listeners: listeners::Current,
 }
 
 impl Api {
     /// Wraps a table, which is parsed when it is first used.
     pub const fn new(domain: Domain, table: &'static str) -> Self {
-        Self { domain, table, ops: OnceLock::new() }
+        Self::over_another(domain, table, &[])
+    }
+
+    /// The same for an interface whose calls of the `echoed` classes each make one of another that
+    /// is traced. The `light` level records only that one.
+    pub const fn over_another(
+        domain: Domain,
+        table: &'static str,
+        echoed: &'static [CallClass],
+    ) -> Self {
+        Self { domain, table, echoed, ops: OnceLock::new() }
     }
 
     /// The function with this id.
@@ -89,15 +104,21 @@ impl Api {
     /// Works out again who wants each function.
     pub(crate) fn refresh(&self) {
         let level = recorder::level();
-        for op in self.ops() {
-            let interest = match level {
-                Some(Level::FULL) => RECORDED | ARGUMENTS,
-                Some(Level::API) => RECORDED,
-                Some(_) if op.class != CallClass::OTHER => RECORDED,
-                _ => 0,
-            };
-            op.interest.store(interest, Relaxed);
-        }
+        let recorded = |op: &Op| match level {
+            Some(Level::FULL) => RECORDED | ARGUMENTS,
+            Some(Level::API) => RECORDED,
+            Some(_) if op.class != CallClass::OTHER && !self.echoed.contains(&op.class) => RECORDED,
+            _ => 0,
+        };
+        let publish = |op: &Op, is_listened| {
+            // Work is credited to an echoed call that a tool listens to, so that is recorded too.
+            let echo = if level.is_some() && op.class != CallClass::OTHER { RECORDED } else { 0 };
+            op.interest
+                .store(recorded(op) | if is_listened { LISTENED | echo } else { 0 }, Relaxed);
+        };
+        // Parsed first, which may take a while.
+        let ops = self.ops();
+        listeners::assign(&mut registry::lock().sdk, ops, |op| recorded(op) != 0, publish);
     }
 }
 
@@ -113,6 +134,7 @@ impl Op {
             params: OnceLock::new(),
             interned: AtomicU32::new(0),
             interest: AtomicU8::new(0),
+            listeners: listeners::Current::default(),
         })
     }
 
@@ -125,6 +147,17 @@ impl Op {
     #[inline]
     pub(crate) fn interest(&self) -> u8 {
         self.interest.load(Relaxed)
+    }
+
+    /// Its number among the functions of all interfaces, as tools know it.
+    #[inline]
+    pub fn operation(&self) -> u32 {
+        self.domain.0 << 16 | self.id
+    }
+
+    #[inline]
+    pub(crate) fn c_name(&self) -> sys::Name {
+        names::of(self.interned())
     }
 
     /// Its parameters.

@@ -90,6 +90,20 @@ pub(super) fn parse(signature: &'static str) -> Box<[Param]> {
 }
 
 impl Param {
+    /// Where the value is, or else the pointer to a result that is not there yet.
+    ///
+    /// # Safety
+    /// As for [`read`](Self::read).
+    pub unsafe fn place(&self, args: *const u8, has_succeeded: bool) -> Result<*const u8, u64> {
+        let field = args.wrapping_add(self.offset);
+        if !self.is_result {
+            return Ok(field);
+        }
+        // SAFETY: the field lies within the struct, by the caller's promise.
+        let result = unsafe { field.cast::<*const u8>().read_unaligned() };
+        if result.is_null() || !has_succeeded { Err(result as u64) } else { Ok(result) }
+    }
+
     /// Reads the argument. A result is followed only if the call `has_succeeded`; until then it is
     /// the pointer. `scratch` holds the text of a value that has no other form.
     ///
@@ -105,13 +119,10 @@ impl Param {
         // SAFETY: the field lies within the struct, by the caller's promise. A result was just
         // stored by the call, and a string is one that the call reads too.
         unsafe {
-            let mut field = args.add(self.offset);
-            if self.is_result {
-                field = field.cast::<*const u8>().read_unaligned();
-                if field.is_null() || !has_succeeded {
-                    return Value::Pointer(field as u64);
-                }
-            }
+            let field = match self.place(args, has_succeeded) {
+                Ok(field) => field,
+                Err(pointer) => return Value::Pointer(pointer),
+            };
             let bytes = std::slice::from_raw_parts(field, self.of.layout().0);
             let bits = || bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
             scratch.clear();

@@ -1,8 +1,8 @@
 //! Loads CUPTI, and finds the driver's functions.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 
@@ -81,7 +81,7 @@ pub(super) fn loaded() -> Option<&'static Cupti> {
 pub(super) fn load() -> Option<&'static Cupti> {
     let found = CUPTI.get_or_init(|| {
         let driver = driver_version();
-        let (files, mut refusals) = (mapped_files(), Vec::new());
+        let (files, mut refusals) = (crate::imports::mapped_files(), Vec::new());
         for path in cupti::candidates(&files, driver / 1000) {
             match Cupti::open(&path) {
                 Ok(cupti) => return Some(Cupti { is_shared: files.contains(&path), ..cupti }),
@@ -172,16 +172,6 @@ fn announce(name: &str, function: *const c_void, version: u32) -> String {
         Attrs::NONE,
     );
     String::from_utf8_lossy(path).into()
-}
-
-fn mapped_files() -> Vec<PathBuf> {
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    let paths = maps.split(|byte| *byte == b'\n').filter_map(|line| {
-        Some(PathBuf::from(OsStr::from_bytes(&line[line.iter().position(|byte| *byte == b'/')?..])))
-    });
-    let mut paths: Vec<_> = paths.collect();
-    paths.dedup();
-    paths
 }
 
 /// The bytes of a C string, or none for null.

@@ -25,11 +25,16 @@ use std::sync::Once;
 
 use kernscope_core::api::Api;
 use kernscope_core::{Backend, Flush};
-use kernscope_format::Domain;
+use kernscope_format::{CallClass, Domain};
 pub(crate) use library::driver_symbol;
 
 static DRIVER: Api = Api::new(Domain::CUDA_DRIVER, include_str!("driver.ops"));
-static RUNTIME: Api = Api::new(Domain::CUDA_RUNTIME, include_str!("runtime.ops"));
+/// CUPTI takes longer to report a launch than we may add to it, so `light` has the driver's alone.
+static RUNTIME: Api = Api::over_another(
+    Domain::CUDA_RUNTIME,
+    include_str!("runtime.ops"),
+    &[CallClass::LAUNCH, CallClass::ORDER],
+);
 /// In the order of CUPTI's callback domains, which count from one.
 pub(crate) static APIS: [&Api; 2] = [&DRIVER, &RUNTIME];
 
@@ -65,7 +70,6 @@ extern "C" fn InitializeInjection() -> c_int {
 }
 
 /// Joins a program that has loaded the driver already.
-#[allow(dead_code)]
 pub(crate) fn attach_if_running() {
     if driver_symbol(c"cuInit").is_some() {
         register();

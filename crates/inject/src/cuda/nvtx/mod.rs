@@ -166,7 +166,7 @@ entries! {
         categories().insert((group, id), name);
     };
     name_category<M>(id: u32, name: M) => name_category_in(0, id, name);
-    name_thread<M>(tid: u32, name: M) => name.with(|name| markers::name_thread(tid, name));
+    name_thread<M>(tid: u32, name: M) => name.with(|name| markers::name_thread(Domain::NVTX, tid, name));
     name_stream<M>(stream: Handle, name: M) => {
         let context = std::ptr::null_mut();
         let (id, name) = (resources::stream_id(context, stream, false), name.with(|name| intern(name)));

@@ -109,11 +109,7 @@ pub(super) fn pushed(group: Group, text: Text, attrs: Attrs) {
     if group != DOMAIN.load(Relaxed) {
         return;
     }
-    let function = match text {
-        Text::Name(name) => kernscope_core::text(name),
-        Text::Bytes(bytes) => bytes,
-    };
-    let function = str::from_utf8(function).unwrap_or_default().trim_start_matches("nccl");
+    let function = str::from_utf8(text.bytes()).unwrap_or_default().trim_start_matches("nccl");
     learn(attrs);
     with_batch(|batch| {
         batch.groups += u32::from(function == "GroupStart");

@@ -1,0 +1,131 @@
+"""Four PyTorch workloads under one tracer. It runs each line of its input, and prints the times."""
+
+import contextlib
+import json
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import torch
+from transformers import GPT2Config, GPT2LMHeadModel
+
+torch.manual_seed(0)
+with torch.device("cuda"):
+    model = GPT2LMHeadModel(GPT2Config()).bfloat16()
+    x, row = torch.randn(1024), torch.randn(8, 1024).bfloat16()
+    token, batch = torch.randint(50000, (1, 1)), torch.randint(50000, (16, 1024))
+    blocks = [
+        (torch.nn.Linear(1024, 1024), torch.nn.GELU(), torch.nn.LayerNorm(1024)) for _ in range(100)
+    ]
+    layers = torch.nn.Sequential(*(layer for block in blocks for layer in block)).bfloat16()
+optimizer = torch.optim.AdamW(model.parameters())
+with torch.no_grad():
+    layers(row)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        layers(row)
+
+
+def eager() -> None:
+    for _ in range(5000):
+        x.add_(1.0)
+
+
+def decode() -> None:
+    with torch.no_grad():
+        for _ in range(10):
+            model(token)
+
+
+def replay() -> None:
+    for _ in range(30):
+        graph.replay()
+
+
+def train() -> None:
+    model(batch, labels=batch).loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+WORKLOADS: dict[str, Callable[[], None]] = {
+    it.__name__: it for it in (eager, decode, replay, train)
+}
+
+
+def measure(name: str, repeats: int) -> list[float]:
+    """Milliseconds of each run. Another process has just had the device, so a first run is left out."""
+    times = []
+    for _ in range(1 + repeats):
+        start = time.perf_counter()
+        WORKLOADS[name]()
+        torch.cuda.synchronize()
+        times.append(1e3 * (time.perf_counter() - start))
+    # All the tracers' processes must fit on the device together.
+    if name == "train":
+        torch.cuda.empty_cache()
+    return times[1:]
+
+
+@contextlib.contextmanager
+def tracing(tracer: str, output: str) -> Iterator[None]:
+    if tracer.startswith("torch"):
+        kinds = [torch.profiler.ProfilerActivity.CUDA]
+        kinds += [torch.profiler.ProfilerActivity.CPU] * (tracer != "torch-cuda")
+        with torch.profiler.profile(
+            activities=kinds, with_stack=tracer == "torch-stack"
+        ) as session:
+            yield
+            # Its stacks take minutes to export.
+            if tracer == "torch-stack":
+                report({})
+        session.export_chrome_trace(output)
+    elif tracer == "proton":
+        import triton.profiler as proton
+
+        proton.start(output, data="trace")
+        yield
+        proton.finalize(output_format="chrome_trace")
+    elif tracer == "block":
+        import kernscope
+
+        with kernscope.record(output):
+            yield
+    else:
+        yield
+
+
+def say(value: object) -> None:
+    print("bench", json.dumps(value), flush=True)
+
+
+def report(figures: dict[str, float]) -> None:
+    say(figures)
+    if not figures:
+        os._exit(0)
+
+
+def main(tracer: str, output: str, core: str) -> None:
+    say("loaded")
+    sys.stdin.readline()
+    for name in WORKLOADS:
+        measure(name, 0)
+    with tracing(tracer, output):
+        torch.cuda.nvtx.mark("measured")
+        # Only this thread, so that every tracer's own threads stay free.
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {int(core)})
+        say("ready")
+        for line in sys.stdin:
+            name, repeats = line.split()
+            say(measure(name, int(repeats)))
+        os.sched_setaffinity(0, cores)
+        stopped = time.perf_counter()
+    peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    report({"peak_mib": peak_mib, "stop_s": time.perf_counter() - stopped})
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,172 @@
+//! What a record costs the thread that makes it: for the recorder, and for tools.
+//!
+//! Times are the threads' own CPU time less that of their clock reads, so they hold with more
+//! threads than cores.
+
+use std::ffi::c_void;
+use std::hint::black_box;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+
+use kernscope_capture::{Capture, collect::Collector};
+use kernscope_core::api::Api;
+use kernscope_core::sdk::sys::{self, Kind, Policy, Status};
+use kernscope_core::sdk::{Buffer, Context, Data, Filter, Tool};
+use kernscope_core::{Backend, Flush, calls, recorder, work};
+use kernscope_format::{Attrs, Domain, Kernel, Level, now_ns};
+
+static API: Api = Api::new(Domain::OTHER, "0 query other\n1 launch launch");
+static DELIVERED: AtomicU64 = AtomicU64::new(0);
+
+struct Runtime([&'static Api; 1]);
+
+impl Backend for Runtime {
+    fn apis(&self) -> &[&'static Api] {
+        &self.0
+    }
+
+    fn flush(&self, _: Flush) {}
+}
+
+fn call(id: u32) {
+    // SAFETY: no arguments are given.
+    unsafe {
+        let entered = API
+            .op(black_box(id))
+            .and_then(|op| calls::enter(op, std::ptr::null(), Default::default()));
+        entered.into_iter().for_each(|entered| entered.exit(std::ptr::null(), 0));
+    }
+}
+
+fn kernel() {
+    work::emit(&work::Origin::unknown(), black_box(&Kernel::default()), Attrs::NONE);
+}
+
+fn cpu_ns() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the place is valid.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
+}
+
+/// The quartiles of the nanoseconds for each action, over bursts that a spool can hold.
+fn measure(name: &str, threads: usize, clock_reads: usize, action: impl Fn() + Sync) {
+    let count = 40_000 / threads;
+    let burst = |action: &dyn Fn()| {
+        let start = cpu_ns();
+        (0..count).for_each(|_| action());
+        (cpu_ns() - start) / count as f64
+    };
+    let bursts = || {
+        let own = (0..25).map(|_| {
+            std::thread::sleep(Duration::from_millis(40));
+            burst(&action) - clock_reads as f64 * burst(&|| _ = black_box(now_ns()))
+        });
+        own.collect::<Vec<_>>()
+    };
+    let mut all: Vec<f64> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..threads).map(|_| scope.spawn(bursts)).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    all.sort_by(f64::total_cmp);
+    let [low, median, high] = [1, 2, 3].map(|quarter| all[all.len() * quarter / 4]);
+    println!("{name:44} {threads:2} threads: {median:5.1} ns ({low:.1}-{high:.1})");
+}
+
+fn recording() {
+    let mut collector = Collector::start(Capture::temporary().unwrap(), Vec::new()).unwrap();
+    recorder::attach(collector.spool_folder(), Level::API);
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Relaxed) {
+                std::thread::sleep(collector.poll());
+            }
+        });
+        for threads in [1, 2, 16] {
+            measure("recorder: a kernel", threads, 0, kernel);
+            measure("recorder: a call", threads, 2, || call(0));
+            measure("recorder: a launch (entry and exit records)", threads, 2, || call(1));
+        }
+        is_done.store(true, Relaxed);
+    });
+    recorder::detach();
+    let folder = collector.spool_folder().to_owned();
+    println!("recorder: lost {:?}", collector.finish().tallies[0].losses);
+    _ = std::fs::remove_dir_all(folder);
+}
+
+extern "C" fn configure(_: *const sys::Sdk) -> *const sys::ToolConfig {
+    extern "C" fn initialize(_: sys::Tool, _: *mut c_void) -> Status {
+        Status::OK
+    }
+    let (size, name) = (size_of::<sys::ToolConfig>() as u32, c"bench".as_ptr());
+    Box::leak(Box::new(sys::ToolConfig {
+        size,
+        abi_version: 1,
+        name,
+        initialize: Some(initialize),
+        finalize: None,
+        data: null_mut(),
+    }))
+}
+
+fn tools() -> Result<(), Status> {
+    extern "C" fn on_call(_: *const sys::Header, _: sys::Phase, _: *mut u64, _: *mut c_void) {}
+    extern "C" fn on_batch(
+        _: sys::Buffer,
+        _: *const *const sys::Header,
+        count: usize,
+        _: u64,
+        _: *mut c_void,
+    ) {
+        DELIVERED.fetch_add(count as u64, Relaxed);
+    }
+    // SAFETY: the callbacks follow no pointer.
+    let (called, buffered, buffer) = unsafe {
+        let tool = Tool::configure(Some(configure))?.unwrap();
+        tool.initialize()?;
+        let called = Context::create(tool)?;
+        called.trace_callbacks(Kind::CALL, Filter::default(), Some(on_call), Data(null_mut()))?;
+        let buffer = Buffer::create(
+            tool,
+            (4 << 20, 1 << 20),
+            Policy::LOSSLESS,
+            Some(on_batch),
+            Data(null_mut()),
+        )?;
+        (called, Context::create(tool)?, buffer)
+    };
+    measure("tool: a call, with its context stopped", 1, 0, || call(0));
+    called.start()?;
+    measure("tool: a call with two callbacks", 1, 2, || call(0));
+    called.stop();
+    buffered.trace_buffered(Kind::CALL, Filter::default(), buffer)?;
+    buffered.trace_buffered(Kind::KERNEL, Filter::default(), buffer)?;
+    buffered.start()?;
+    measure("tool: a buffered call", 1, 2, || call(0));
+    measure("tool: a buffered kernel", 1, 0, kernel);
+    buffer.flush()?;
+    let (each, before, start) = (20_000_000, DELIVERED.load(Relaxed), Instant::now());
+    std::thread::scope(|scope| {
+        (0..2).for_each(|_| _ = scope.spawn(|| (0..each).for_each(|_| kernel())))
+    });
+    buffer.flush()?;
+    let delivered = DELIVERED.load(Relaxed) - before;
+    let rate = delivered as f64 / start.elapsed().as_secs_f64() / 1e6;
+    println!(
+        "tool: {rate:.1} million kernels a second from 2 threads, {} lost",
+        2 * each - delivered
+    );
+    Ok(())
+}
+
+fn main() -> Result<(), Status> {
+    static RUNTIME: Runtime = Runtime([&API]);
+    kernscope_core::start();
+    kernscope_core::register(&RUNTIME);
+    recording();
+    tools()
+}

@@ -1,0 +1,50 @@
+//! Counts launches and device work, in batches on a thread of its own.
+
+use std::sync::{Arc, Mutex};
+
+use kernscope::{Buffer, CallClass, Filter, Kind, Policy, Record, Result, Session, Tool};
+
+#[derive(Default)]
+struct Counts {
+    launches: u64,
+    kernels: u64,
+    copied_bytes: u64,
+}
+
+struct Buffered(Arc<Mutex<Counts>>, Buffer);
+
+impl Tool for Buffered {
+    const NAME: &str = "buffered";
+
+    fn initialize(session: Session) -> Result<Self> {
+        let counts = Arc::<Mutex<Counts>>::default();
+        let shared = counts.clone();
+        let buffer = session.buffer(1 << 16, 1 << 15, Policy::LOSSLESS, move |batch| {
+            let mut counts = shared.lock().unwrap();
+            for record in batch.records() {
+                match record {
+                    Record::Call(_) => counts.launches += 1,
+                    Record::Kernel(_) => counts.kernels += 1,
+                    Record::Copy(copy) => counts.copied_bytes += copy.bytes,
+                    _ => {}
+                }
+            }
+        })?;
+        buffer.assign(session.callback_thread()?)?;
+        let context = session.context()?;
+        context.buffer(Kind::CALL, &Filter::all().class(CallClass::LAUNCH), buffer)?;
+        context.buffer(Kind::KERNEL, &Filter::all(), buffer)?;
+        context.buffer(Kind::COPY, &Filter::all(), buffer)?;
+        context.start().map(|()| Self(counts, buffer))
+    }
+
+    fn finalize(self) {
+        let Counts { launches, kernels, copied_bytes } = *self.0.lock().unwrap();
+        let dropped = self.1.dropped().unwrap();
+        eprintln!(
+            "buffered: {kernels} kernels, {copied_bytes} bytes copied, {dropped} dropped, {launches} launch calls"
+        );
+    }
+}
+
+kernscope::tool!(Buffered);

@@ -1,0 +1,102 @@
+// Runs the steps that its arguments name, such as `launch=100 finish exit=3`.
+#include <cuda.h>
+#include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtCudaRt.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <string>
+#include <thread>
+#include <vector>
+
+__global__ void add(int *counter) { atomicAdd(counter, 1); }
+template <int N> __global__ void tile(int *counter) {
+    __shared__ int fixed[N];
+    fixed[threadIdx.x] = *counter;
+    __syncthreads();
+    if (fixed[N - 1 - threadIdx.x] < 0) *counter = 0;
+}
+// It stands for a hang, and ends by itself.
+__global__ void spin(long long cycles) {
+    for (long long start = clock64(); clock64() - start < cycles;) {}
+}
+
+static cudaStream_t stream;
+static int *counter;
+
+static void launch(cudaStream_t on, long count) {
+    while (count-- > 0) add<<<1, 1, 0, on>>>(counter);
+}
+
+static void graph(cudaStream_t on, long replays) {
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    cudaStreamBeginCapture(on, cudaStreamCaptureModeThreadLocal);
+    launch(on, 4);
+    cudaStreamEndCapture(on, &graph);
+    cudaGraphInstantiate(&executable, graph, 0);
+    while (replays--) cudaGraphLaunch(executable, on);
+}
+
+static void threads(long count) {
+    std::vector<std::thread> all;
+    for (int i = 0; i < 4; i++)
+        all.emplace_back([=] {
+            cudaStream_t own;
+            cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking);
+            launch(own, count);
+            graph(own, count / 4);
+            cudaStreamSynchronize(own);
+        });
+    for (auto &thread : all) thread.join();
+}
+
+static void memory() {
+    static char pageable[1 << 16];
+    char *device, *pinned, *pooled;
+    cudaMalloc(&device, 1 << 20);
+    cudaMallocHost(&pinned, 1 << 18);
+    cudaMallocAsync(&pooled, 1 << 17, stream);
+    cudaMemcpyAsync(device, pageable, 1 << 16, cudaMemcpyHostToDevice, stream);
+    cudaMemcpyAsync(pooled, device, 1 << 17, cudaMemcpyDeviceToDevice, stream);
+    cudaMemcpyAsync(pinned, device, 1 << 18, cudaMemcpyDeviceToHost, stream);
+    cudaMemsetAsync(device, 7, 1 << 19, stream);
+    cudaFreeAsync(pooled, stream);
+    cudaStreamSynchronize(stream);
+    cudaFreeHost(pinned);
+    cudaFree(device);
+    CUmemAllocationProp place = {CU_MEM_ALLOCATION_TYPE_PINNED, {}, {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    CUmemGenericAllocationHandle handle;
+    cuMemCreate(&handle, 1 << 21, &place, 0);
+    cuMemRelease(handle);
+}
+
+int main(int count, char **steps) {
+    setvbuf(stdout, nullptr, _IOLBF, 0);
+    nvtxRangePushA("main");
+    cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    nvtxNameCudaStreamA(stream, "work");
+    cudaMalloc(&counter, sizeof *counter);
+    cudaMemset(counter, 0, sizeof *counter);
+    cudaDeviceSynchronize();
+    for (int i = 1; i < count; i++) {
+        std::string step = steps[i], name = step.substr(0, step.find('='));
+        const char *text = steps[i] + step.find('=') + 1;
+        long number = atol(text);
+        if (name == "launch") launch(stream, number);
+        else if (name == "tile") tile<64><<<dim3(3, 2), 64, 1024, stream>>>(counter);
+        else if (name == "graph") graph(stream, number);
+        else if (name == "threads") threads(number);
+        else if (name == "memory") memory();
+        else if (name == "spin") spin<<<1, 1, 0, stream>>>(number * 2000000);
+        else if (name == "fault") add<<<1, 1, 0, stream>>>(nullptr);
+        else if (name == "finish") printf("%d\n", cudaStreamSynchronize(stream));
+        else if (name == "sleep") usleep(number * 1000);
+        else if (name == "await") while (access(text, F_OK)) threads(40);
+        else if (name == "kill") std::thread([=] { usleep(number * 1000), raise(SIGKILL); }).detach();
+        else if (name == "_exit") _exit(number);
+        else return 99;
+    }
+    nvtxRangePop();
+}

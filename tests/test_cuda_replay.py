@@ -1,0 +1,78 @@
+"""The CUDA back end with no GPU: a stand-in for CUPTI plays what the real one said on an H100."""
+
+import pytest
+from conftest import ROOT
+
+INCLUDE = ROOT / ".tools/cuda/13.0/include"
+pytestmark = pytest.mark.skipif(not INCLUDE.is_dir(), reason="needs scripts/setup")
+
+
+@pytest.fixture
+def play(kernscope, cc, monkeypatch):
+    source = "crates/cli/tests/cupti/play.c"
+    monkeypatch.setenv("KERNSCOPE_CUPTI", str(cc(source, "-shared", "-fPIC", f"-I{INCLUDE}")))
+    words = [cc(source, "-DDRIVER"), ROOT / "crates/cli/tests/cupti/steps.tape"]
+    return lambda *flags: kernscope("record", "-o", "out", *flags, "--", *words).stderr
+
+
+@pytest.mark.parametrize(
+    "level, launch", [("light", "cuLaunchKernel"), ("api", "cudaLaunchKernel")]
+)
+def test_all_work_links_to_its_call(play, query, level, launch):
+    assert "warning" not in play("--level", level)
+    linked = "FROM kernels k JOIN calls c USING (correlation_id) WHERE k.start_ns >= c.start_ns"
+    assert query(f"SELECT k.name, c.name, count(*) {linked} GROUP BY 1, 2 ORDER BY 3") == [
+        ("void tile<64>(int*)", launch, 1),
+        ("add(int*)", launch, 10),
+        ("add(int*)", "cudaGraphLaunch", 12),
+    ]
+    assert query("SELECT grid_x, grid_y, block_x, shared_bytes FROM kernels WHERE grid_x > 1") == [
+        (3, 2, 64, 1280)
+    ]
+    assert query(
+        "SELECT c.flags, count(*) FROM kernels JOIN calls c ON c.correlation_id = built_by"
+    ) == [("captured", 12)]
+    assert query(
+        "SELECT direction, bytes, c.name FROM copies JOIN calls c USING (correlation_id) ORDER BY 2"
+    ) == [
+        ("host_to_device", 1 << 16, "cudaMemcpyAsync"),
+        ("device_to_device", 1 << 17, "cudaMemcpyAsync"),
+        ("device_to_host", 1 << 18, "cudaMemcpyAsync"),
+    ]
+    assert query("SELECT bytes, value FROM fills ORDER BY 1") == [(4, 0), (1 << 19, 7)]
+    sizes = query("SELECT bytes, memory FROM allocations WHERE delta_bytes > 1e5 ORDER BY 1")
+    assert sizes == [(1 << 17, "device"), (1 << 18, "pinned"), (1 << 20, "device")]
+
+
+@pytest.mark.parametrize(
+    "variable, value, message",
+    [
+        ("DROPPED", "3", "3 records dropped by the vendor's library"),
+        ("TAKEN", "1", "another profiler"),
+        ("VERSION", "17", "its version, 17, is not that of CUDA 12 or 13"),
+        ("NO_RECORDS", "1", "11 of 11 launched kernels have no record"),
+        ("KERNSCOPE_CUPTI", "/nowhere.so", "no usable CUPTI was found (/nowhere.so"),
+    ],
+)
+def test_what_is_missing_is_said(play, monkeypatch, variable, value, message):
+    monkeypatch.setenv(variable, value)
+    assert message in play()
+
+
+def test_nvtx_and_nccl_ranges(kernscope, cc, query):
+    said = kernscope(
+        "record", "-o", "out", "--", cc("crates/cli/tests/programs/nvtx.c", f"-I{INCLUDE}")
+    ).stderr
+    assert "1 record ignored: a range was ended that had not been begun" in said
+    assert query(
+        "SELECT name, kind, depth, tid = end_tid FROM markers WHERE group_name IS NULL"
+    ) == [
+        ('outer "\ufffd,\n', "range", 0, 1),
+        ("wide 核", "range", 1, 1),
+        ("mark", "mark", 2, 1),
+        ("handed over", "async", 0, 0),
+    ]
+    columns = "name, bytes, communicator, sequence, communicator_rank, communicator_size"
+    assert query(f"SELECT {columns} FROM collectives") == [
+        ("AllReduce", 4096, 99, n, 3, 8) for n in (0, 1)
+    ]
