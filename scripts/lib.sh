@@ -34,3 +34,14 @@ need_python() {
     fi
     "$tools/venv/bin/pip" install -q "$@"
 }
+
+# Makes an environment of conda-forge's packages in the folder given first.
+need_conda() {
+    [[ -f $1/.complete ]] && return
+    if ! command -v micromamba >/dev/null; then
+        echo "micromamba is not installed, so the tests that need these will be skipped: ${*:2}" >&2
+        return
+    fi
+    micromamba create -qy -r "$tools/mamba" -p "$1" --override-channels -c conda-forge "${@:2}"
+    touch "$1/.complete"
+}

@@ -40,6 +40,7 @@ def test_all_work_links_to_its_call(play, query, level, launch):
         ("device_to_host", 1 << 18, "cudaMemcpyAsync"),
     ]
     assert query("SELECT bytes, value FROM fills ORDER BY 1") == [(4, 0), (1 << 19, 7)]
+    assert query("SELECT count(*) FROM modules") == [(1,)]
     sizes = query("SELECT bytes, memory FROM allocations WHERE delta_bytes > 1e5 ORDER BY 1")
     assert sizes == [(1 << 17, "device"), (1 << 18, "pinned"), (1 << 20, "device")]
 

@@ -6,6 +6,7 @@ mod imports;
 mod input;
 mod library;
 mod live;
+mod loopback;
 mod manual;
 mod output;
 mod progress;
@@ -16,6 +17,7 @@ mod sdk;
 mod system;
 mod tables;
 mod units;
+mod view;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -31,6 +33,7 @@ enum Command {
     System(system::Command),
     #[command(flatten)]
     Reports(reports::Command),
+    View(view::Args),
     #[command(flatten)]
     Tables(tables::Command),
     #[command(flatten)]
@@ -56,6 +59,7 @@ fn main() -> ExitCode {
         Command::Record(args) => record::run(args),
         Command::System(command) => command.run(),
         Command::Reports(command) => command.run(),
+        Command::View(args) => view::run(args),
         Command::Tables(command) => command.run(),
         Command::Exports(command) => command.run(),
         Command::Imports(command) => command.run(),

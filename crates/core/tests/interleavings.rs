@@ -7,6 +7,14 @@ mod gate;
 #[path = "../src/sdk/queue.rs"]
 mod queue;
 
+/// Together the real ones are as strong as these.
+mod fences {
+    pub fn light() {
+        loom::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+    }
+    pub use light as heavy;
+}
+
 use loom::cell::UnsafeCell;
 use loom::sync::{self, Arc, atomic::AtomicBool, atomic::Ordering::Relaxed};
 use loom::thread;

@@ -495,19 +495,26 @@ impl ClockBound {
 
 impl Kernel {
     /// The grid in work-items.
+    #[inline]
     pub fn items(&self) -> [u64; 3] {
         [self.items_x, self.items_y, self.items_z]
     }
 
     /// The size of a block.
+    #[inline]
     pub fn block(&self) -> [u32; 3] {
         [self.block_x, self.block_y, self.block_z]
     }
 
     /// The grid in blocks, as CUDA and HIP give it. A block of unknown size counts as one item.
+    #[inline]
     pub fn grid(&self) -> [u64; 3] {
         let (items, block) = (self.items(), self.block());
-        [0, 1, 2].map(|axis| items[axis].div_ceil(block[axis].max(1).into()))
+        let blocks = |axis: usize| match block[axis] {
+            0 | 1 => items[axis],
+            size => items[axis].div_ceil(size.into()),
+        };
+        [blocks(0), blocks(1), blocks(2)]
     }
 
     /// Sets the geometry from a grid in blocks.

@@ -2,6 +2,7 @@
 
 mod filter;
 
+pub use filter::FilterArgs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 

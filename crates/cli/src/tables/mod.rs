@@ -1,4 +1,4 @@
-//! The subcommands query and view.
+//! The subcommand query.
 
 mod grid;
 mod query;

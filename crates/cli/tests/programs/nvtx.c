@@ -15,7 +15,7 @@ static void call(const char *name, const char *fields[], const uint64_t values[]
     nvtxPayloadData_t data[] = {{nvtxPayloadSchemaRegister(nccl, &schema), 8 * count, values}};
     nvtxEventAttributes_t event = {NVTX_VERSION, sizeof event, .messageType = NVTX_MESSAGE_TYPE_REGISTERED};
     event.message.registered = nvtxDomainRegisterStringA(nccl, name);
-    NVTX_PAYLOAD_EVTATTR_SET_MULTIPLE(event, data);
+    event.payloadType = NVTX_PAYLOAD_TYPE_EXT, event.reserved0 = 1, event.payload.ullValue = (uintptr_t)data;
     nvtxDomainRangePushEx(nccl, &event);
     nvtxDomainRangePop(nccl);
 }

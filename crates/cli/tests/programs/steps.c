@@ -102,6 +102,7 @@ static int host_step(const char *name, const char *text, long number, char **res
 static void device_step(const char *name, const char *text, long number) {
     prepare();
     if (!strcmp(name, "launch")) launch(queue, add, number);
+    else if (!strcmp(name, "empty")) launch(queue, new_kernel("empty", NULL), number);
     else if (!strcmp(name, "finish")) CHECK(clFinish(queue));
     else if (!strcmp(name, "count")) printf("%d\n", launched());
     else if (!strcmp(name, "spin")) launch(queue, new_kernel("spin", new_buffer(64)), 1);

@@ -4,8 +4,9 @@
 //! it is closed, and then looks who is inside. With a fence between the two steps on each side, at
 //! least one of them sees the other. Visitors write only to their own cache line.
 
-use super::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use super::sync::atomic::{AtomicU64, fence};
+use super::fences;
+use super::sync::atomic::AtomicU64;
+use super::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// One thread's presence: a count that is odd while it is inside.
 #[derive(Default)]
@@ -17,7 +18,7 @@ impl Visitor {
     #[inline]
     pub(super) fn enter(&self) {
         self.0.store(self.0.load(Relaxed) + 1, Release);
-        fence(SeqCst);
+        fences::light();
     }
 
     #[inline]
@@ -31,7 +32,7 @@ pub(super) fn wait_for<'a>(
     visitors: impl Iterator<Item = &'a Visitor>,
     mut pause: impl FnMut() -> bool,
 ) {
-    fence(SeqCst);
+    fences::heavy();
     for Visitor(count) in visitors {
         let seen = count.load(Acquire);
         while seen % 2 == 1 && count.load(Acquire) == seen && pause() {}

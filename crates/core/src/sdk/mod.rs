@@ -20,6 +20,7 @@ pub(crate) mod code;
 mod context;
 mod delivery;
 pub mod devices;
+mod fences;
 mod filter;
 mod gate;
 pub(crate) mod listeners;

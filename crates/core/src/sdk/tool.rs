@@ -77,7 +77,9 @@ impl Tool {
         if is_orphaned() {
             return Err(Status::FINALIZED);
         }
-        HAS_BEEN_USED.store(true, Release);
+        if !HAS_BEEN_USED.swap(true, AcqRel) {
+            fences::prepare();
+        }
         let mut configured = lock(&CONFIGURED);
         if configured.contains(&(configure as usize)) {
             return Err(Status::ALREADY_CONFIGURED);

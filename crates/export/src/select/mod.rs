@@ -45,8 +45,14 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Whether a process's rank is among those chosen.
+    pub fn has_rank(&self, process: &ProcessTrace) -> bool {
+        let rank = process.rank().unwrap_or(0);
+        self.ranks.is_empty() || self.ranks.iter().any(|ranks| ranks.contains(&rank))
+    }
+
     /// Whether an event's fate can depend on other events.
-    fn needs_survey(&self) -> bool {
+    pub fn needs_survey(&self) -> bool {
         self.from_ns.or(self.to_ns).is_some()
             || self.marker.is_some()
             || self.steps.is_some()
@@ -87,8 +93,7 @@ impl<'a> Selection<'a> {
     /// Applies a filter. Fails where it names a rank, a time or a range that the trace lacks.
     pub fn new(trace: &'a Trace, filter: Filter) -> Result<Self> {
         let is_chosen = |process: &&ProcessTrace| {
-            let rank = process.rank().unwrap_or(0);
-            (filter.ranks.is_empty() || filter.ranks.iter().any(|ranks| ranks.contains(&rank)))
+            filter.has_rank(process)
                 && (filter.processes.is_empty() || filter.processes.contains(&process.index))
         };
         let pattern = |regex: &Option<Regex>| {

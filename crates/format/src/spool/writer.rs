@@ -218,6 +218,15 @@ impl ChunkWriter {
             }
         }
         self.used += words;
+        // The collector's core had these lines last, so they are fetched well ahead of their use.
+        #[cfg(target_arch = "x86_64")]
+        for line in [0, 8] {
+            let ahead = self.start.wrapping_add(self.used + 64 + line);
+            // SAFETY: a prefetch reads nothing, whatever the address.
+            unsafe {
+                std::arch::asm!("prefetchw [{}]", in(reg) ahead, options(nostack, readonly, preserves_flags))
+            };
+        }
         self.spool.map.header().slots[index % MAX_CHUNKS]
             .length
             .store(self.used as u32 * 8, Release);

@@ -18,7 +18,7 @@ use super::launches::{self, Launch};
 use super::layout::CallData;
 use super::resources::{self, Handles};
 use super::shapes::{self, Place, Role, Shape};
-use super::{DRIVER, RUNTIME, devices, graphs, library, nvtx, release};
+use super::{DRIVER, RUNTIME, cubin, devices, graphs, library, modules, nvtx, release};
 use crate::counters::{self, Counting, Dispatch};
 
 const DOMAIN_DRIVER: u32 = 1;
@@ -352,6 +352,11 @@ unsafe fn play(role: Role, data: &CallData, status: i32) {
                 argument(1),
                 (argument(2) as *const super::layout::AllocationProperties).as_ref(),
             ),
+            Role::LoadModule(true) => modules::loaded(result(), library::text(argument(1) as _), 0),
+            Role::LoadModule(false) => {
+                modules::loaded(result(), b"", cubin::size(argument(1) as _))
+            }
+            Role::UnloadModule => modules::unloaded(argument(0)),
             Role::ReleaseMemory => resources::physical_memory(argument(0), 0, None),
         }
     }

@@ -28,3 +28,21 @@ pub(super) fn kernels(image: &[u8]) -> Option<Vec<&[u8]>> {
         .map(|symbol| names.get(number(symbol, 0, 4)?..)?.split(|byte| *byte == 0).next())
         .collect()
 }
+
+/// The size of a fat binary, or zero for any other image.
+///
+/// # Safety
+/// `image` must be null, or one that the driver has just loaded.
+pub(super) unsafe fn size(image: *const u8) -> u64 {
+    const WRAPPER: u32 = 0x4662_43b1;
+    const FAT_BINARY: u32 = 0xba55_ed50;
+    // SAFETY: every kind of image has a first word, and these two begin with 16 bytes of header.
+    unsafe {
+        let second = || image.add(8).cast::<u64>().read_unaligned();
+        match (!image.is_null()).then(|| image.cast::<u32>().read_unaligned()) {
+            Some(WRAPPER) => size(second() as _),
+            Some(FAT_BINARY) => second().saturating_add(16),
+            _ => 0,
+        }
+    }
+}

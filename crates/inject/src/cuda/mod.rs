@@ -14,6 +14,7 @@ mod graphs;
 mod launches;
 mod layout;
 mod library;
+mod modules;
 mod nvtx;
 mod release;
 mod resources;

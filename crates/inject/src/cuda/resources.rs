@@ -1,15 +1,15 @@
-//! Contexts, streams, modules, graph nodes and physical memory, as they come and go.
+//! Contexts, streams, graph nodes and physical memory, as they come and go.
 
 use std::ffi::c_void;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kernscope_core::{Flush, calls, work};
+use kernscope_core::{calls, work};
 use kernscope_format::*;
 
 use super::layout::{AllocationProperties, GraphData, ModuleData, ResourceData, StateData};
-use super::library::{self, Cupti, Handle};
-use super::{activity, callbacks, cubin, devices, launches, session};
+use super::library::{self, Handle};
+use super::{callbacks, devices, launches, modules, session};
 
 const RESOURCE: u32 = 3;
 const STATE: u32 = 6;
@@ -24,16 +24,11 @@ const FATAL_ERROR: (u32, u32) = (STATE, 1);
 const LOCATION_DEVICE: u32 = 1;
 
 /// Named one by one, since the whole domain has a callback for every launch.
-pub(super) const CALLBACKS: [(u32, u32); 8] = [
-    CONTEXT_ENDING,
-    STREAM_ENDING,
-    MODULE_LOADED,
-    MODULE_ENDING,
-    NODE_CREATED,
-    NODE_ENDING,
-    NODE_CLONED,
-    FATAL_ERROR,
-];
+pub(super) const CALLBACKS: [(u32, u32); 6] =
+    [CONTEXT_ENDING, STREAM_ENDING, NODE_CREATED, NODE_ENDING, NODE_CLONED, FATAL_ERROR];
+
+/// With these on, CUPTI keeps a copy of every module: 80 MiB for PyTorch. Only tools get them.
+pub(super) const CODE_CALLBACKS: [(u32, u32); 2] = [MODULE_LOADED, MODULE_ENDING];
 
 /// Changes whenever a handle may come to mean something else.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
@@ -67,7 +62,7 @@ pub(super) unsafe fn on_event(domain: u32, id: u32, data: *const c_void) -> Opti
             STREAM_ENDING => invalidate_handles(),
             MODULE_LOADED | MODULE_ENDING => {
                 let action = if event == MODULE_LOADED { Action::ACQUIRE } else { Action::RELEASE };
-                module(
+                modules::tell_tools(
                     cupti,
                     resource.context,
                     resource.details.cast::<ModuleData>().as_ref()?,
@@ -86,40 +81,6 @@ pub(super) unsafe fn on_event(domain: u32, id: u32, data: *const c_void) -> Opti
         }
     }
     Some(())
-}
-
-/// # Safety
-/// `data` must be that of a callback in progress.
-unsafe fn module(cupti: &Cupti, context: Handle, data: &ModuleData, action: Action) {
-    if action == Action::RELEASE {
-        invalidate_handles();
-        if work::is_code_wanted() {
-            activity::flush(cupti, Flush::Requested);
-        }
-    }
-    let origin = calls::origin();
-    let module = Module {
-        start_ns: now_ns(),
-        correlation_id: origin.correlation_id,
-        id: data.id.into(),
-        bytes: data.bytes as u64,
-        device: devices::of_context(context),
-        tid: kernscope_core::thread_id(),
-        action,
-        ..Module::default()
-    };
-    work::emit(&origin, &module, Attrs::NONE);
-    // A library's module has thousands of kernels, so only a tool that asks pays for their names.
-    if action == Action::ACQUIRE && work::is_code_wanted() && !data.image.is_null() {
-        // SAFETY: CUPTI gives the image for the length of the callback.
-        let image = unsafe { std::slice::from_raw_parts(data.image, data.bytes) };
-        for (index, name) in (0..).zip(cubin::kernels(image).unwrap_or_default()) {
-            let (id, name) = (module.id << 32 | index, kernscope_core::intern(name));
-            let symbol =
-                Symbol { id, module: module.id, name, device: module.device, ..Symbol::default() };
-            kernscope_core::describe(&symbol, Attrs::NONE);
-        }
-    }
 }
 
 /// CUPTI has no record for `cuMemCreate`, or for `cuMemRelease`, which has no `properties`.

@@ -149,6 +149,13 @@ impl Attached {
 
     /// While idle, every call of the driver is seen, for [`release`] to know when none is running.
     fn set_callbacks(&mut self, is_idle: bool) {
+        let subscriber = self.subscriber as Handle;
+        for (domain, id) in resources::CODE_CALLBACKS {
+            // SAFETY: the subscriber is live.
+            unsafe {
+                (self.cupti.enable_callback)(work::is_code_wanted().into(), subscriber, domain, id)
+            };
+        }
         for (index, (api, enabled)) in APIS.iter().zip(&mut self.callbacks).enumerate() {
             for op in api.ops() {
                 let is_needed = index == 0
@@ -156,7 +163,6 @@ impl Attached {
                 let (id, is_on) = (op.id as usize, op.is_wanted() || is_needed);
                 enabled.resize(enabled.len().max(id + 1), false);
                 if std::mem::replace(&mut enabled[id], is_on) != is_on {
-                    let subscriber = self.subscriber as Handle;
                     // SAFETY: the subscriber is live. CUPTI refuses an id that it does not know.
                     unsafe {
                         (self.cupti.enable_callback)(

@@ -19,6 +19,9 @@ pub(super) enum Role {
     EndCapture,
     CreateMemory,
     ReleaseMemory,
+    /// From a file, or else from memory.
+    LoadModule(bool),
+    UnloadModule,
 }
 
 /// The offset of an argument of eight bytes, if the call has it.
@@ -55,6 +58,12 @@ impl Shape {
             "cuMemCreate" => Some(Role::CreateMemory),
             "cuMemRelease" => Some(Role::ReleaseMemory),
             "cuGraphExecDestroy" | "cuGraphNodeSetEnabled" => Some(Role::Alter),
+            "cuModuleUnload" | "cuLibraryUnload" => Some(Role::UnloadModule),
+            "cuModuleLoad" | "cuLibraryLoadFromFile" => Some(Role::LoadModule(true)),
+            "cuModuleLoadData"
+            | "cuModuleLoadDataEx"
+            | "cuModuleLoadFatBinary"
+            | "cuLibraryLoadData" => Some(Role::LoadModule(false)),
             name if name.starts_with("cuGraphInstantiate") => Some(Role::Instantiate),
             name if name.starts_with("cuStreamBeginCapture") => Some(Role::BeginCapture),
             name if name.starts_with("cuStreamEndCapture") => Some(Role::EndCapture),

@@ -1,1 +1,0 @@
-//! Control and status of a running recording.

@@ -1,0 +1,2 @@
+need_packages chromium
+need_python playwright
