@@ -1,10 +1,11 @@
-"""The benchmarks that need no GPU: `benches/cpu.py [pocl] [export] [report] [ranks] [import]`.
+"""The benchmarks that need no GPU: `benches/cpu.py [pocl] [hip] [export] [report] [ranks] [import]`.
 
 Run `scripts/setup` first. Peers that are not installed are left out.
 """
 
 import importlib.util
 import os
+import runpy
 import statistics
 import subprocess
 import sys
@@ -34,7 +35,10 @@ def compare(commands: dict[str, list[object]], amount: float, unit: str, rounds:
         seconds = sorted(it[0] for it in own)
         median = statistics.median(seconds)
         spread = f"{median:.3f} s ({seconds[0]:.3f}-{seconds[-1]:.3f})"
-        print(f"{name:40} {spread}  {amount / median:.3g} {unit}/s  {max(it[1] for it in own):.0f} MiB", flush=True)
+        print(
+            f"{name:40} {spread}  {amount / median:.3g} {unit}/s  {max(it[1] for it in own):.0f} MiB",
+            flush=True,
+        )
 
 
 def capture(records: int, ranks: int = 1) -> str:
@@ -57,38 +61,95 @@ def peers(folder: str, then: str = "") -> dict[str, list[object]]:
     found: dict[str, list[object]] = {}
     if importlib.util.find_spec("hta"):
         found["  HolisticTraceAnalysis"] = [sys.executable, "-c", HTA + then, folder]
-    found["  Perfetto (WebAssembly)"] = [ROOT / "tools/pfquery", f"{folder}/trace.json", "SELECT name, sum(dur) FROM slice GROUP BY 1"]
+    found["  Perfetto (WebAssembly)"] = [
+        ROOT / "tools/pfquery",
+        f"{folder}/trace.json",
+        "SELECT name, sum(dur) FROM slice GROUP BY 1",
+    ]
     return found
 
 
 def bench_pocl() -> None:
-    run("cc", "-O1", "-pthread", ROOT / "crates/cli/tests/programs/steps.c", "-lOpenCL", "-o", "steps")
+    run(
+        "cc",
+        "-O1",
+        "-pthread",
+        ROOT / "crates/cli/tests/programs/steps.c",
+        "-lOpenCL",
+        "-o",
+        "steps",
+    )
     words: list[object] = ["./steps", *["empty=25000", "finish"] * 40]
-    compare({"PoCL, untraced": words, "PoCL, traced": [KERNSCOPE, "record", "-f", "-o", "out", "--", *words]}, 1, "M kernels", 9)
+    compare(
+        {
+            "PoCL, untraced": words,
+            "PoCL, traced": [KERNSCOPE, "record", "-f", "-o", "out", "--", *words],
+        },
+        1,
+        "M kernels",
+        9,
+    )
+
+
+def bench_hip() -> None:
+    """A cheap call of the real HIP library, over the stand-in for the driver."""
+    rocm = runpy.run_path(str(ROOT / "tests/rocm/conftest.py"))["Rocm"](Path.cwd())
+    plain = rocm.command(rocm.build("app.hip"), "100000")
+    traced = [KERNSCOPE, "record", "-q", "-f", "-o", "out", "--level", "api", "--", *plain]
+    added = []
+    for _ in range(15):
+        (before, _), (after, clock) = (
+            map(float, subprocess.check_output(it).split()) for it in (plain, traced)
+        )
+        added.append(after - before - 2 * clock)
+    print(
+        "ns added to a HIP call besides clock reads, quartiles:",
+        *(f"{it:.0f}" for it in statistics.quantiles(added)),
+    )
 
 
 def bench_export() -> None:
     for millions in (1, 10):
-        words = [*ONE_CORE, KERNSCOPE, "export", capture(millions * 10**6), "--force", "-o", "out.pftrace"]
+        words = [
+            *ONE_CORE,
+            KERNSCOPE,
+            "export",
+            capture(millions * 10**6),
+            "--force",
+            "-o",
+            "out.pftrace",
+        ]
         compare({f"export to Perfetto, {millions} M": words}, millions, "M records")
 
 
 def bench_report() -> None:
     for millions in (10, 100):
-        compare({f"report, {millions} M": [KERNSCOPE, "report", capture(millions * 10**6)]}, millions, "M records")
-    others = peers(kineto(300_000)[0], "; t.get_temporal_breakdown(False); t.get_gpu_kernel_breakdown(False)")
+        compare(
+            {f"report, {millions} M": [KERNSCOPE, "report", capture(millions * 10**6)]},
+            millions,
+            "M records",
+        )
+    others = peers(
+        kineto(300_000)[0], "; t.get_temporal_breakdown(False); t.get_gpu_kernel_breakdown(False)"
+    )
     compare({"report, 0.3 M": [KERNSCOPE, "report", capture(300_000)], **others}, 0.3, "M records")
 
 
 def bench_ranks() -> None:
-    compare({"report, 1,024 ranks": [KERNSCOPE, "report", capture(100_000, 1024)]}, 102.4, "M records")
+    compare(
+        {"report, 1,024 ranks": [KERNSCOPE, "report", capture(100_000, 1024)]}, 102.4, "M records"
+    )
 
 
 def bench_import() -> None:
     for records in (300_000, 2_000_000, 20_000_000):
         folder, megabytes = kineto(records)
         words = [*ONE_CORE, KERNSCOPE, "import", folder, "--force", "-o", "imported"]
-        compare({f"import, {megabytes:.0f} MB": words, **(peers(folder) if records < 10**6 else {})}, megabytes, "MB")
+        compare(
+            {f"import, {megabytes:.0f} MB": words, **(peers(folder) if records < 10**6 else {})},
+            megabytes,
+            "MB",
+        )
 
 
 if __name__ == "__main__":
@@ -96,5 +157,5 @@ if __name__ == "__main__":
     subprocess.run(build.split(), cwd=ROOT, check=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for name in sys.argv[1:] or ["pocl", "export", "report", "ranks", "import"]:
+        for name in sys.argv[1:] or ["pocl", "hip", "export", "report", "ranks", "import"]:
             globals()[f"bench_{name}"]()

@@ -1,5 +1,6 @@
 """What the Python tests share. `scripts/test` builds the command before it runs them."""
 
+import csv
 import functools
 import json
 import os
@@ -74,9 +75,10 @@ def examples(request, sdk):
         subprocess.run(["cmake", "-S", ROOT / "examples/c", "-B", build, *options], check=True)
         subprocess.run(["cmake", "--build", build], check=True)
         return build
-    return rust_examples()
+    return request.getfixturevalue("rust_examples")
 
 
+@pytest.fixture(scope="session")
 def rust_examples():
     if "KERNSCOPE_EXAMPLES" in os.environ:
         return Path(os.environ["KERNSCOPE_EXAMPLES"])
@@ -116,10 +118,23 @@ def check_examples(kernscope, examples, query):
         [(kernels, copied)] = query("SELECT count(*), (SELECT sum(bytes) FROM copies) FROM kernels")
         assert re.search(r"callbacks: ([1-9]\d*) entered, \1 exited", said)
         assert f"buffered: {kernels} kernels, {copied} bytes copied, 0 dropped" in said
-        assert f"external: {launches} launches seen once, 0 errors" in said
+        assert re.search(f"external: {launches} launches seen once, 0 errors", said)
         assert f"logger: {kernels} kernels, {kernels} with a flow" in said
         assert said.count("symbol load ") == said.count("symbol unload ") > 0
         assert "warning" not in said
         return said
+
+    return run
+
+
+@pytest.fixture
+def pfquery(tmp_path):
+    """The rows of a query in Perfetto's own trace processor, as lists of text."""
+    if not (ROOT / ".tools/perfetto").is_dir():
+        pytest.skip("needs scripts/setup")
+
+    def run(trace, sql):
+        text = subprocess.check_output([ROOT / "tools/pfquery", tmp_path / trace, sql], text=True)
+        return list(csv.reader(text.splitlines(keepends=True)))[1:]
 
     return run

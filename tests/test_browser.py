@@ -7,9 +7,11 @@ import subprocess
 import threading
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import pytest
-from conftest import ROOT
+
+ROOT = Path(__file__).resolve().parent.parent
 
 HOSTILE = "</script><img src=x onerror=alert(1)><!--"
 

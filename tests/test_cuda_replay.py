@@ -1,7 +1,10 @@
 """The CUDA back end with no GPU: a stand-in for CUPTI plays what the real one said on an H100."""
 
+from pathlib import Path
+
 import pytest
-from conftest import ROOT
+
+ROOT = Path(__file__).resolve().parent.parent
 
 INCLUDE = ROOT / ".tools/cuda/13.0/include"
 pytestmark = pytest.mark.skipif(not INCLUDE.is_dir(), reason="needs scripts/setup")

@@ -1,8 +1,10 @@
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
-from conftest import ROOT, rust_examples
+
+ROOT = Path(__file__).resolve().parent.parent
 
 
 def test_the_examples_agree_with_the_recording(check_examples, steps):
@@ -43,9 +45,9 @@ def test_the_header_is_c_and_cpp():
         )
 
 
-def test_broken_tools_leave_the_program_alone(kernscope, query, steps, tmp_path):
+def test_broken_tools_leave_the_program_alone(rust_examples, kernscope, query, steps, tmp_path):
     (tmp_path / "text.so").write_text("no library")
-    tools = [f"--tool={rust_examples()}/libpanicking.so", "--tool=text.so"]
+    tools = [f"--tool={rust_examples}/libpanicking.so", "--tool=text.so"]
     done = kernscope("record", "-o", "out", *tools, "--", steps, "launch=5", "count")
     assert done.stdout == "5\n"
     assert "The tool panicking was switched off: it panicked (a bug)." in done.stderr
@@ -57,8 +59,8 @@ def test_broken_tools_leave_the_program_alone(kernscope, query, steps, tmp_path)
     )
 
 
-def test_a_rust_program_registers_its_own_tool(kernscope, query):
-    program = rust_examples() / "own_program"
+def test_a_rust_program_registers_its_own_tool(rust_examples, kernscope, query):
+    program = rust_examples / "own_program"
     lines = kernscope("record", "-o", "out", "--", program).stdout.splitlines()
     assert lines == [
         "thread_name trainer 0",

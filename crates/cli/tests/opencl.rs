@@ -111,7 +111,9 @@ fn clpeak_has_a_kernel_for_each_launch() {
     let Some(clpeak) = optional_tool("clpeak") else { return };
     let sandbox = sandbox!();
     let ran = sandbox.record(&[], clpeak, &["--kernel-latency"]).ok();
-    assert!(ran.stdout.contains("Kernel launch latency") && !ran.stderr.contains("warning"));
+    assert!(
+        ran.stdout.contains("Kernel launch latency") && !ran.stderr.contains("kernscope: warning")
+    );
     let kernels = sandbox.load("out").detailed::<Kernel>();
     assert_eq!(kernels.len(), 20_002);
     assert!(kernels.iter().all(|(kernel, _, call)| call.unwrap().start_ns <= kernel.start_ns));

@@ -189,6 +189,13 @@ pub fn origin() -> Origin {
     chosen.flatten().unwrap_or_else(Origin::unknown)
 }
 
+/// The class of the outermost call in progress that submits, waits or allocates.
+pub fn class() -> Option<CallClass> {
+    thread::with(|thread| {
+        thread.calls.iter().map(|frame| frame.call.class).find(|class| *class != CallClass::OTHER)
+    })?
+}
+
 /// Changes the record of the call with this id, if it is in progress on this thread.
 #[inline]
 pub fn amend(correlation_id: u64, change: impl FnOnce(&mut Call)) {

@@ -19,7 +19,8 @@ pub const TORCH: &str = "KERNSCOPE_TORCH";
 pub const STACKS: &str = "KERNSCOPE_STACKS";
 
 /// Vendors' variables that name one library to load. Another tool that holds one keeps it.
-pub const SINGLE_HOOKS: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
+pub const SINGLE_HOOKS: [&str; 3] =
+    ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH", "ROCPROFILER_REGISTER_LIBRARY"];
 /// Vendors' variables that hold a list of libraries, each with its separator.
 pub const LIST_HOOKS: [(&str, &str); 3] =
     [("OPENCL_LAYERS", ":"), ("HSA_TOOLS_LIB", " "), ("ROCP_TOOL_LIBRARIES", ":")];

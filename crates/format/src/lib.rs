@@ -13,6 +13,7 @@ mod codes;
 pub mod cuda;
 pub mod cupti;
 pub mod environment;
+pub mod hsa;
 pub mod records;
 mod schema;
 pub mod spool;

@@ -17,7 +17,12 @@ pub fn first_entry<T>(action: impl FnOnce() -> T) -> Option<T> {
             });
         }
         kernscope_core::start();
-        names::declare(|| [&crate::cuda::APIS[..], &crate::opencl::APIS].concat());
+        names::declare(|| {
+            let mut apis = [&crate::cuda::APIS[..], &crate::opencl::APIS].concat();
+            #[cfg(target_arch = "x86_64")]
+            apis.extend(crate::rocm::APIS);
+            apis
+        });
         crate::tools::load();
         action()
     })

@@ -140,3 +140,29 @@ pub(crate) fn mapped_files() -> Vec<PathBuf> {
     paths.dedup();
     paths
 }
+
+/// The file of the library that holds an address, or nothing.
+pub(crate) fn file_of(address: *const c_void) -> &'static [u8] {
+    // SAFETY: zeroes are a valid `Dl_info`, whose name is then null or a C string. Callers ask only
+    // about libraries that stay loaded.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(address, &mut info);
+        info.dli_fname.as_ref().map_or(b"", |name| CStr::from_ptr(name).to_bytes())
+    }
+}
+
+/// A function of the first of these libraries that is loaded, which then stays loaded.
+pub(crate) fn symbol_of(libraries: &[&CStr], name: &CStr) -> Option<std::ptr::NonNull<c_void>> {
+    // SAFETY: the names are C strings, and this loads nothing.
+    unsafe {
+        let mut handles = libraries
+            .iter()
+            .map(|file| libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD));
+        let found = handles
+            .find(|handle| !handle.is_null())
+            .map(|handle| libc::dlsym(handle, name.as_ptr()));
+        libc::dlerror();
+        std::ptr::NonNull::new(found?)
+    }
+}

@@ -11,7 +11,9 @@ mod entry;
 mod imports;
 mod leaving;
 mod opencl;
+#[cfg(target_arch = "x86_64")]
 mod rocm;
 mod tools;
+mod unwind;
 
 pub use entry::first_entry;

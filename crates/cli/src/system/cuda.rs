@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, bail};
-use kernscope_format::{Platform, cupti, environment};
+use kernscope_format::{Platform, cuda, cupti, environment};
+use libloading::Library;
 
-use super::probe::{Check, Device, Probe, Status, runtime};
+use super::probe::{self, Check, Device, Probe, Status, runtime};
 use crate::units::counted;
 
 const NO_DEVICE: i32 = 100;
@@ -19,10 +20,6 @@ runtime! {
         cuDriverGetVersion(*mut u32) -> i32;
         cuGetErrorName(i32, *mut *const c_char) -> i32;
         cuDeviceGet(*mut i32, i32) -> i32;
-        cuDeviceGetCount(*mut i32) -> i32;
-        cuDeviceGetName(*mut u8, i32, i32) -> i32;
-        cuDeviceGetAttribute(*mut u32, u32, i32) -> i32;
-        cuDeviceTotalMem_v2(*mut u64, i32) -> i32;
         cuDevicePrimaryCtxRetain(*mut usize, i32) -> i32;
         cuCtxSetCurrent(usize) -> i32;
         cuModuleLoadData(*mut usize, *const u8) -> i32;
@@ -51,34 +48,6 @@ impl Driver {
         };
         bail!("the CUDA driver reports {} ({status})", name.to_string_lossy())
     }
-
-    fn devices(&self, version: &str) -> Vec<Device> {
-        let mut count = 0;
-        // SAFETY: `count` is a valid place.
-        unsafe { (self.cuDeviceGetCount)(&mut count) };
-        let describe = |ordinal| {
-            let (mut handle, mut name, mut memory_bytes) = (0, [0; 256], 0);
-            // SAFETY: all places are valid, and the name has room.
-            unsafe {
-                (self.cuDeviceGet)(&mut handle, ordinal);
-                (self.cuDeviceGetName)(name.as_mut_ptr(), 255, handle);
-                (self.cuDeviceTotalMem_v2)(&mut memory_bytes, handle);
-            }
-            let mut compute_units = 0;
-            // SAFETY: as above.
-            unsafe { (self.cuDeviceGetAttribute)(&mut compute_units, 16, handle) };
-            Device {
-                name: String::from_utf8_lossy(&name).trim_end_matches('\0').into(),
-                platform: Platform::CUDA,
-                ordinal: ordinal as usize,
-                memory_bytes,
-                compute_units,
-                properties: [("driver".into(), version.into())].into_iter().collect(),
-                ..Device::default()
-            }
-        };
-        (0..count).map(describe).collect()
-    }
 }
 
 pub fn probe() -> Probe {
@@ -104,7 +73,13 @@ pub fn probe() -> Probe {
         return check.fix("nvidia-smi, and check CUDA_VISIBLE_DEVICES").into();
     }
     let shown = format!("{}.{}", version / 1000, version % 1000 / 10);
-    let devices = driver.devices(&shown);
+    // SAFETY: it is the driver, which is loaded and initialised.
+    let all = unsafe {
+        Library::new("libcuda.so.1").map(|it| cuda::devices(&|name| probe::symbol(&it, name)))
+    };
+    let all = all.into_iter().flatten().enumerate();
+    let devices: Vec<_> =
+        all.map(|(ordinal, gpu)| Device::gpu(Platform::CUDA, ordinal, gpu)).collect();
     let found = format!(
         "{}, on a driver for CUDA {shown}",
         counted(devices.len() as u64, "device", "devices")

@@ -1,5 +1,9 @@
 //! What a look at one vendor's runtime finds.
 
+use std::ffi::{CStr, c_void};
+use std::ptr::NonNull;
+
+use kernscope_format::cuda::Properties;
 use kernscope_format::{DeviceKind, Platform};
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -32,6 +36,33 @@ pub struct Device {
     pub compute_units: u32,
     /// The rest, under the names of a capture's device attributes.
     pub properties: Map<String, Value>,
+}
+
+impl Device {
+    /// A GPU, as its back end describes it in a capture.
+    pub fn gpu(platform: Platform, ordinal: usize, gpu: Properties) -> Self {
+        let Properties { name, uuid, memory_bytes, compute_units, attrs } = gpu;
+        let own = attrs.view().into_iter().filter(|(key, _)| *key != "ordinal");
+        let own = own.map(|(key, value)| {
+            (key.into(), value.as_u64().map_or_else(|| value.to_string().into(), Value::from))
+        });
+        let properties = own.chain([("uuid".into(), uuid.into())]).collect();
+        Self {
+            name,
+            platform,
+            kind: DeviceKind::GPU,
+            ordinal,
+            memory_bytes,
+            compute_units,
+            properties,
+        }
+    }
+}
+
+/// The address of one of a library's functions.
+pub fn symbol(library: &libloading::Library, name: &CStr) -> Option<NonNull<c_void>> {
+    // SAFETY: the address is not used here.
+    NonNull::new(*unsafe { library.get::<*mut c_void>(name) }.ok()?)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]

@@ -160,6 +160,11 @@ impl Op {
         names::of(self.interned())
     }
 
+    /// Whether it returns a status: its table gives it neither a `return` parameter nor `void`.
+    pub fn has_status(&self) -> bool {
+        !self.signature.split(' ').any(|word| word == "void" || word.starts_with("return:"))
+    }
+
     /// Its parameters.
     pub fn params(&self) -> &[Param] {
         self.params.get_or_init(|| params::parse(self.signature))

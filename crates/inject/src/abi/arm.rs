@@ -1,6 +1,6 @@
 //! Sets tracing up from inside a program that no `kernscope record` started.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -9,13 +9,7 @@ use kernscope_format::{Platform, environment};
 /// Hooks the runtimes that have yet to start, and joins CUDA if it has. Returns one bit for each
 /// platform that was loaded too early to be hooked.
 pub(super) fn arm() -> u32 {
-    // SAFETY: zeroes are a valid `Dl_info`, whose name is then a C string or null.
-    let path = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(arm as *const _, &mut info);
-        info.dli_fname.as_ref().map_or(c"", |name| CStr::from_ptr(name))
-    };
-    let path = Path::new(OsStr::from_bytes(path.to_bytes()));
+    let path = Path::new(OsStr::from_bytes(crate::imports::file_of(arm as *const _)));
     let (hooks, _taken) = environment::hooks(&std::path::absolute(path).unwrap_or(path.into()));
     let changed: Vec<_> = hooks
         .into_iter()

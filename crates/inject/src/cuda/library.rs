@@ -159,12 +159,7 @@ impl Cupti {
 
 /// Records the library that holds `function`, and returns its path.
 fn announce(name: &str, function: *const c_void, version: u32) -> String {
-    // SAFETY: zeroes are a valid `Dl_info`, whose name is then null or a C string.
-    let path = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(function, &mut info);
-        text(info.dli_fname)
-    };
+    let path = crate::imports::file_of(function);
     let [name, file, version] =
         [name.as_bytes(), path, version.to_string().as_bytes()].map(kernscope_core::intern);
     kernscope_core::describe(
