@@ -70,6 +70,9 @@
 // The runtime of that domain has not started in this process.
 #define KERNSCOPE_STATUS_NOT_LOADED 19
 
+// The counters cannot be had. `kernscope_counters_error` says why.
+#define KERNSCOPE_STATUS_COUNTERS 20
+
 // A call of a vendor's interface: a `CallRecord`.
 #define KERNSCOPE_KIND_CALL 1
 
@@ -355,6 +358,9 @@
 // The `device` of what is not on a device, such as one end of a copy.
 #define KERNSCOPE_HOST 4294967295
 
+// The most dimensions that a counter is described with.
+#define KERNSCOPE_MAX_DIMENSIONS 8
+
 // The outcome of a function of the SDK.
 typedef uint32_t KernscopeStatus;
 
@@ -637,34 +643,38 @@ typedef struct KernscopeDevice {
   uint32_t reserved;
 } KernscopeDevice;
 
-// The operations of markers.
-typedef uint32_t KernscopeMarkerOperation;
+// One axis of a counter's instances.
+typedef struct KernscopeDimension {
+  // Its name.
+  KernscopeName name;
+  // Its length.
+  uint64_t length;
+} KernscopeDimension;
 
-// The operations of allocations and of scratch memory.
-typedef uint32_t KernscopeMemoryOperation;
+// A counter of a device, or a metric derived from its counters.
+typedef struct KernscopeCounterInfo {
+  // The size of this struct, which the caller sets.
+  uint32_t size;
+  // How many values one dispatch yields. They are numbered in row-major order.
+  uint32_t instances;
+  // The name by which it is asked for.
+  KernscopeName name;
+  // What it counts.
+  KernscopeName description;
+  // The unit of its values.
+  KernscopeName unit;
+  // The block of hardware that it belongs to.
+  KernscopeName block;
+  // The formula of a derived metric; otherwise empty.
+  KernscopeName expression;
+  // How many dimensions it has. A value for the whole device has none.
+  size_t dimension_count;
+  // Those, outermost first.
+  struct KernscopeDimension dimensions[KERNSCOPE_MAX_DIMENSIONS];
+} KernscopeCounterInfo;
 
-// A kind of memory.
-typedef uint32_t KernscopeMemory;
-
-// An annotation of the program, from NVTX, ROCTx, a framework or Kernscope's own functions.
-typedef struct KernscopeMarkerRecord {
-  // The fields of every record.
-  struct KernscopeHeader header;
-  // Its text, with a zero byte after it. It lives as long as the record.
-  const char *text;
-  // The length of that text.
-  size_t text_length;
-  // The group that the program put it in, such as an NVTX domain.
-  KernscopeName group;
-  // The id of the range or mark.
-  uint64_t range_id;
-  // The value of a counter.
-  double value;
-  // The thread that ended it.
-  uint32_t end_thread_id;
-  // How many ranges were open around it on its thread.
-  uint32_t depth;
-} KernscopeMarkerRecord;
+// A set of counters on one device. It lives as long as the process.
+typedef uint64_t KernscopeProfile;
 
 // One run of a kernel.
 typedef struct KernscopeKernelRecord {
@@ -695,6 +705,40 @@ typedef struct KernscopeKernelRecord {
   // The hardware queue behind its stream, where the vendor tells.
   uint32_t hardware_queue;
 } KernscopeKernelRecord;
+
+// Picks the profile for a kernel that is about to be launched, or returns zero for none. It runs
+// on the launching thread, and may list counters and make profiles.
+typedef KernscopeProfile (*KernscopeChooser)(const struct KernscopeKernelRecord *dispatch,
+                                             void *data);
+
+// The operations of markers.
+typedef uint32_t KernscopeMarkerOperation;
+
+// The operations of allocations and of scratch memory.
+typedef uint32_t KernscopeMemoryOperation;
+
+// A kind of memory.
+typedef uint32_t KernscopeMemory;
+
+// An annotation of the program, from NVTX, ROCTx, a framework or Kernscope's own functions.
+typedef struct KernscopeMarkerRecord {
+  // The fields of every record.
+  struct KernscopeHeader header;
+  // Its text, with a zero byte after it. It lives as long as the record.
+  const char *text;
+  // The length of that text.
+  size_t text_length;
+  // The group that the program put it in, such as an NVTX domain.
+  KernscopeName group;
+  // The id of the range or mark.
+  uint64_t range_id;
+  // The value of a counter.
+  double value;
+  // The thread that ended it.
+  uint32_t end_thread_id;
+  // How many ranges were open around it on its thread.
+  uint32_t depth;
+} KernscopeMarkerRecord;
 
 // A transfer of memory.
 typedef struct KernscopeCopyRecord {
@@ -819,6 +863,30 @@ typedef struct KernscopeCollectiveRecord {
   // Zero.
   uint32_t reserved;
 } KernscopeCollectiveRecord;
+
+// One instance's value for one dispatch. A value that was not collected has no record.
+typedef struct KernscopeCounterRecord {
+  // The ids are those of the dispatch, and both times that of its launch.
+  struct KernscopeHeader header;
+  // The counter.
+  KernscopeName name;
+  // The value.
+  double value;
+  // The kernel.
+  KernscopeName kernel_name;
+  // Its stream or queue.
+  uint64_t queue;
+  // Its grid, in blocks.
+  uint64_t grid[3];
+  // Its block.
+  uint32_t block[3];
+  // Its device.
+  uint32_t device;
+  // Which instance this is, from zero.
+  uint32_t instance;
+  // How many the counter has.
+  uint32_t instances;
+} KernscopeCounterRecord;
 
 #ifdef __cplusplus
 extern "C" {
@@ -1033,6 +1101,32 @@ extern KernscopeStatus kernscope_recording_start(const char *spool, uint32_t lev
 
 // Ends the recording, with the device work that has finished.
 extern KernscopeStatus kernscope_recording_stop(void);
+
+// Walks a device's counters, and then its derived metrics. Gives NOT_FOUND past the last one.
+extern KernscopeStatus kernscope_counter_at(uint32_t device,
+                                            size_t index,
+                                            struct KernscopeCounterInfo *counter);
+
+// Makes a profile from the names of counters, metrics and presets.
+extern KernscopeStatus kernscope_profile_create(uint32_t device,
+                                                const char *const *names,
+                                                size_t count,
+                                                KernscopeProfile *profile);
+
+// Tells how many runs of a kernel a profile takes. CUDA replays the kernel for them; other
+// devices give a part of the values for each launch.
+extern KernscopeStatus kernscope_profile_passes(KernscopeProfile profile, uint32_t *passes);
+
+// Why this thread last got the status COUNTERS, with the remedy where there is one.
+extern KernscopeName kernscope_counters_error(void);
+
+// Has `chooser` pick a profile for each dispatch. The values go to `callback` or to `buffer`:
+// give one of the two, and null or zero for the other.
+extern KernscopeStatus kernscope_context_count_dispatches(KernscopeContext context,
+                                                          KernscopeChooser chooser,
+                                                          KernscopeCallback callback,
+                                                          KernscopeBuffer buffer,
+                                                          void *data);
 
 // A tool defines this. It returns null to stay out of the process.
 extern const struct KernscopeToolConfig *kernscope_configure(const struct KernscopeSdk *sdk);

@@ -92,11 +92,18 @@ def test_a_hang_and_a_kill_keep_what_finished(kernscope, query, report, nvcc):
 
 def test_an_illegal_address_is_named(kernscope, query, report, nvcc):
     done = kernscope(
-        "record", "-o", "out", "--", nvcc("steps"), *"launch=10 finish fault finish".split()
+        "record",
+        "-o",
+        "out",
+        "--",
+        nvcc("steps"),
+        *"launch=10 finish sleep=250 tile finish fault finish".split(),
     )
-    assert done.stdout == "0\n700\n"
+    assert done.stdout == "0\n0\n700\n"
     assert query("SELECT count(*) >= 10 FROM kernels") == [(1,)]
-    assert "an illegal address" in report()["post_mortems"][0]["fault"]
+    [end] = report()["post_mortems"]
+    assert "an illegal address" in end["fault"]
+    assert [(queue["name"], queue["count"]) for queue in end["unfinished"]] == [("add(int*)", 1)]
 
 
 def test_work_survives_an_exit_without_handlers(kernscope, query, nvcc):

@@ -96,10 +96,7 @@ def test_an_hsa_program_is_traced_through_two_lives_of_the_runtime(kernscope, qu
         query(f"SELECT c.name, value, bytes FROM fills {LINKED}")
         == [("hsa_amd_memory_fill", 7, 4096)] * 2
     )
-    assert (
-        query("SELECT event FROM modules WHERE name LIKE 'file://%'")
-        == [("load",), ("unload",)] * 2
-    )
+    assert query("SELECT event FROM modules") == [("load",), ("unload",)] * 2
 
 
 def test_roctx_rccl_and_the_decoders(kernscope, query, rocm):

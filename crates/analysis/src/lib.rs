@@ -5,6 +5,7 @@
 
 mod align;
 mod collectives;
+mod counters;
 mod diff;
 pub mod document;
 mod findings;

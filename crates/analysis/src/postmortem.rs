@@ -130,6 +130,21 @@ pub(crate) fn examine(
                         call.result
                     ));
                 }
+                // What a wait outlasted has finished, though a fault or a kill may have taken its record.
+                if call.class == CallClass::SYNC
+                    && call.result == 0
+                    && call.flags & flags::OPEN == 0
+                {
+                    let name = trace.text(call.name);
+                    let (is_for_all, is_for_queue) = (
+                        name.ends_with("DeviceSynchronize"),
+                        name.contains("StreamSynchronize") || name == "clFinish",
+                    );
+                    pending.retain(|_, launch| {
+                        !(is_for_all || is_for_queue && launch.queue == call.queue)
+                            || launch.end_ns > call.start_ns
+                    });
+                }
                 let moves = matches!(call.class, CallClass::COPY | CallClass::FILL)
                     && call.result == 0
                     && call.flags & flags::CAPTURED == 0

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::align::Alignment;
 use crate::collectives::{self, CollectiveRow};
+use crate::counters::{self, Counted, Reading};
 use crate::postmortem::{self, PostMortem};
 use crate::summary::{
     Class, Cost, DeviceSummary, Gap, Lost, Pool, ProcessSummary, Steps, Totals, Track,
@@ -41,6 +42,8 @@ pub struct Report {
     pub(crate) step_device_time: Figures,
     pub(crate) longest_gaps: Vec<Gap>,
     pub(crate) memory: Vec<Pool>,
+    pub(crate) counted_kernels: Vec<Counted>,
+    pub(crate) samples: Vec<Named<Reading>>,
 }
 
 /// A process that used a device. Its times are sums over its devices.
@@ -209,6 +212,8 @@ impl Report {
             steps: summary.steps.figures(),
             step_device_time: summary.step_device.figures(),
             longest_gaps,
+            counted_kernels: counters::kernels(&summary),
+            samples: counters::samples(&summary),
             memory: processes.iter().flat_map(|process| process.pools.clone()).collect(),
             clocks: Some(alignment.clocks).filter(|clocks| clocks.len() > 1).unwrap_or_default(),
         }

@@ -1,12 +1,13 @@
 //! What one pass over the events leaves: small, and mergeable across processes and machines.
 //!
-//! A [`Summary`] holds texts and whole numbers only, so it needs no trace to be read, and merging
-//! gives the same result in any order.
+//! A [`Summary`] holds texts and numbers only, so it needs no trace to be read. Merging gives the
+//! same result in any order, but for the rounding of counters.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::counters::Readings;
 use crate::postmortem::PostMortem;
 use crate::{Idle, Stats};
 
@@ -29,6 +30,8 @@ pub struct Summary {
     /// From a launch's start to its work's, where the device was idle and where it was busy.
     pub(crate) latency: [Stats; 2],
     pub(crate) gaps: Stats,
+    /// By kernel, or none for samples, and then by counter.
+    pub(crate) counters: BTreeMap<String, BTreeMap<String, Readings>>,
     pub(crate) steps: Stats,
     pub(crate) step_device: Stats,
 }
@@ -43,6 +46,7 @@ impl Summary {
         Merge::merge(&mut self.calls, other.calls);
         Merge::merge(&mut self.markers, other.markers);
         Merge::merge(&mut self.sources, other.sources);
+        Merge::merge(&mut self.counters, other.counters);
         Merge::merge(&mut self.places, other.places);
         self.latency.iter_mut().zip(&other.latency).for_each(|(own, other)| own.merge(other));
         self.gaps.merge(&other.gaps);

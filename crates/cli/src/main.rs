@@ -42,8 +42,7 @@ enum Command {
     Imports(imports::Command),
     #[command(flatten)]
     Live(live::Command),
-    #[command(flatten)]
-    Counters(counters::Command),
+    Counters(counters::Args),
     #[command(flatten)]
     Rocprofv3(rocprofv3::Command),
     #[command(subcommand)]
@@ -64,7 +63,7 @@ fn main() -> ExitCode {
         Command::Exports(command) => command.run(),
         Command::Imports(command) => command.run(),
         Command::Live(command) => command.run(),
-        Command::Counters(command) => command.run(),
+        Command::Counters(args) => counters::run(args),
         Command::Rocprofv3(command) => command.run(),
         Command::Sdk(command) => command.run(),
         Command::Manual(command) => command.run(),

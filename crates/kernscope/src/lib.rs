@@ -46,6 +46,7 @@
 //! | follow ranges, code objects and symbols | [`Context::on_markers`], [`Context::on_code`] |
 //! | get finished calls and device work in batches | [`Context::buffer`], [`Session::buffer`] |
 //! | tie work to your own ids, and know when an id is done with | [`Context::push_external_id`], [`Context::request_external_ids`], [`Kind::RETIREMENT`] |
+//! | read hardware counters for each dispatch | [`counters`], [`Context::count_dispatches`] |
 //! | feed a framework's profiler | [`Session::sink`] |
 //! | look up devices, names and times | [`devices`], [`operations`], [`wall_ns`] |
 //!
@@ -59,6 +60,7 @@
 
 mod buffer;
 mod context;
+pub mod counters;
 mod filter;
 pub mod markers;
 mod queries;

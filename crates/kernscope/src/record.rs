@@ -22,6 +22,7 @@ pub enum Record<'a> {
     CodeObject(&'a sys::CodeObjectRecord),
     Symbol(&'a sys::SymbolRecord),
     Collective(&'a sys::CollectiveRecord),
+    Counter(&'a sys::CounterRecord),
     /// No later record will carry this correlation id.
     Retirement(&'a sys::Header),
     /// A kind from a later release.
@@ -46,6 +47,7 @@ impl<'a> Record<'a> {
                 Kind::CODE_OBJECT => Self::CodeObject(&*record.cast()),
                 Kind::SYMBOL => Self::Symbol(&*record.cast()),
                 Kind::COLLECTIVE => Self::Collective(&*record.cast()),
+                Kind::COUNTER => Self::Counter(&*record.cast()),
                 Kind::RETIREMENT => Self::Retirement(&*record),
                 _ => Self::Other(&*record),
             }
@@ -65,6 +67,7 @@ impl<'a> Record<'a> {
             Self::CodeObject(it) => &it.header,
             Self::Symbol(it) => &it.header,
             Self::Collective(it) => &it.header,
+            Self::Counter(it) => &it.header,
             Self::Retirement(header) | Self::Other(header) => header,
         }
     }

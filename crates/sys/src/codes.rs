@@ -47,6 +47,8 @@ impl Status {
     pub const IN_USE: Status = Status(18);
     /// The runtime of that domain has not started in this process.
     pub const NOT_LOADED: Status = Status(19);
+    /// The counters cannot be had. `kernscope_counters_error` says why.
+    pub const COUNTERS: Status = Status(20);
 }
 
 /// What a record is, and so which struct begins with its header.

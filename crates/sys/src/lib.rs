@@ -9,6 +9,7 @@
 //! fields can be added to its end.
 
 mod codes;
+mod counters;
 mod functions;
 mod loader;
 mod name;
@@ -17,6 +18,7 @@ mod status;
 mod types;
 
 pub use codes::*;
+pub use counters::*;
 pub use functions::*;
 pub use loader::library;
 pub use name::Name;

@@ -28,6 +28,7 @@ impl Status {
             Self::INTERNAL => c"Kernscope failed, or could not start a thread",
             Self::IN_USE => c"a context still uses the buffer",
             Self::NOT_LOADED => c"the runtime of that domain has not started in this process",
+            Self::COUNTERS => c"the counters cannot be had; kernscope_counters_error says why",
             _ => c"a status from a later release",
         }
     }

@@ -12,7 +12,7 @@ const PREAMBLE: &str = "\
 /// The crate's source as cbindgen takes it: plain declarations, with constants named as in C.
 fn source(root: &Path) -> String {
     let read = |name: &str| fs::read_to_string(root.join(format!("src/{name}.rs"))).unwrap();
-    let files = ["codes", "types", "records", "functions"].map(read).concat();
+    let files = ["codes", "types", "records", "functions", "counters"].map(read).concat();
     let inner_docs = Regex::new(r"(?m)^//!.*$").unwrap();
     let text = inner_docs.replace_all(&files, "").replace("functions! {", "extern \"C\" {");
     let impls = Regex::new(r"(?s)\nimpl (\w+) \{(.*?)\n\}").unwrap();

@@ -175,3 +175,31 @@ function heatMap(parent, devices) {
     return row && devices[at] && `${devices[at].label}: ${row.name} ${row.values[at].toFixed(1)}%`;
   });
 }
+
+// Each kernel under the roof of the units that do most of its arithmetic. Both axes are logarithmic.
+function roofline(parent, kernels) {
+  const points = kernels.map(({ name, roofline }) => ({ name, ...roofline }));
+  const decades = (values) => [-greatest(values.map((it) => -it)), greatest(values)].map((it) => Math.floor(Math.log10(it)));
+  const [left, right] = decades(points.flatMap((it) => [it.intensity, it.peak_flops_per_s / it.peak_bytes_per_s || it.intensity]));
+  const [low, high] = decades(points.flatMap((it) => [it.flops_per_s, it.peak_flops_per_s ?? it.flops_per_s]));
+  const x = (value, width) => LEFT + ((Math.log10(value) - left) / (right + 1 - left)) * (width - LEFT - 60);
+  const y = (value) => 270 - ((Math.log10(value) - low) / (high + 1 - low)) * 260;
+  const rate = (value) => scaled(value, 1000, ["", "k", "M", "G", "T", "P"].map((prefix) => `${prefix}FLOP/s`));
+  const draw = (pen, width) => {
+    for (let power = low; power <= high + 1; power++) pen.label(rate(10 ** power), LEFT - 8, y(10 ** power) + 4, "right");
+    for (let power = left; power <= right + 1; power++) pen.label(`${Number(`1e${power}`)} FLOP/B`, x(10 ** power, width), 292, "center");
+    points.forEach(({ name, intensity, flops_per_s, peak_flops_per_s: roof, peak_bytes_per_s: slope }, index) => {
+      pen.fillStyle = pen.strokeStyle = PALETTE[index % PALETTE.length];
+      pen.beginPath();
+      const foot = Math.max(10 ** left, 10 ** low / slope);
+      if (roof && slope) for (const at of [foot, roof / slope, 10 ** (right + 1)]) pen.lineTo(x(at, width), y(Math.min(roof, at * slope)));
+      pen.stroke();
+      pen.fillRect(x(intensity, width) - 4, y(flops_per_s) - 4, 8, 8);
+      if (index < 8) pen.label(name.slice(0, 32), x(intensity, width) + 8, y(flops_per_s) + 14);
+    });
+  };
+  chart(parent, "roofline", 300, draw, (atX, atY, width) => {
+    const near = points.find((it) => Math.hypot(x(it.intensity, width) - atX, y(it.flops_per_s) - atY) < 10);
+    return near && `${rate(near.flops_per_s)} at ${near.intensity.toPrecision(3)} FLOP/B: ${near.name}`;
+  });
+}

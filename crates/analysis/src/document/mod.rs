@@ -81,3 +81,14 @@ fn maybe<T>(value: Option<T>, cell: impl FnOnce(T) -> Cell) -> Cell {
 fn real(value: f64) -> Cell {
     Cell(format!("{value:.2}"), Some(value))
 }
+
+/// Any number, with a prefix such as `G` where it is large.
+fn scaled(value: f64) -> Cell {
+    let power = (value.abs().log10() / 3.0).floor().clamp(0.0, 5.0);
+    let shown = format!(
+        "{:.2}{}",
+        value / 1000f64.powf(power),
+        ["", " k", " M", " G", " T", " P"][power as usize]
+    );
+    Cell(shown, Some(value))
+}

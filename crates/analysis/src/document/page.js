@@ -49,5 +49,6 @@ for (const finding of data.findings) {
 
 if (data.devices.length) timeline(section("Timeline", "Scroll to zoom, drag to move, double-click to see it all."), data.devices);
 if (data.devices.length > 1) heatMap(section("Ranks"), data.devices);
+if (data.roofline.length) roofline(section("Roofline"), data.roofline);
 if (data.memory.length) memory(section("Memory over time"), data.memory);
 for (const part of data.sections) table(section(part.title, part.notes.join(" ")), part);

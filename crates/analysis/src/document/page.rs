@@ -36,6 +36,7 @@ pub fn page(report: &Report) -> String {
         "findings": report.findings,
         "devices": devices.collect::<Vec<_>>(),
         "memory": memory.collect::<Vec<_>>(),
+        "roofline": report.counted_kernels.iter().filter(|it| it.roofline.is_some()).collect::<Vec<_>>(),
         "sections": sections,
     });
     // With no `<` in it, no name can end the element that holds the data.

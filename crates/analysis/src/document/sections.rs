@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kernscope_trace::units::{counted, duration};
 
 use super::*;
-use crate::report::{Entry, Rank};
+use crate::report::{Entry, Named, Rank};
 use crate::{Diff, Figures, Idle, Report, Verdict};
 
 const FIGURES: [&str; 9] = ["total", "count", "mean", "stddev", "min", "p50", "p90", "p99", "max"];
@@ -91,6 +91,9 @@ impl Report {
             .noting(is_disturbed.then(|| "* Counting disturbed some of these times.".into())),
             durations("Copies and fills", &["bytes", "GB/s", "direction"], copies),
             durations("Calls", &["call"], self.calls.iter().map(|it| (&it.figures, named(it)))),
+            self.verdicts(),
+            self.counters(),
+            self.samples(),
             self.markers("Markers", |kind| !matches!(kind, "operator" | "frame")),
             self.markers("Operators", |kind| kind == "operator"),
             self.markers("Modules and functions", |kind| kind == "frame"),
@@ -170,6 +173,61 @@ impl Report {
         let rule =
             "+ Includes work that threads with no range of their own launched while it was open.";
         durations(title, &["device", "self", "name"], rows).noting(borrows.then(|| rule.into()))
+    }
+
+    fn verdicts(&self) -> Section {
+        let rows = self.counted_kernels.iter().map(|it| {
+            vec![
+                text(it.bound),
+                maybe(it.peak_pct, percent),
+                text(it.method),
+                id(it.passes),
+                text(&it.name),
+            ]
+        });
+        let reasons =
+            self.counted_kernels.iter().take(3).map(|it| {
+                format!("{}: {}", it.name.chars().take(40).collect::<String>(), it.reason)
+            });
+        Section::table(
+            "Counted kernels",
+            &["bound by", "of peak", "collected", "passes", "kernel"],
+            rows,
+        )
+        .noting(reasons)
+    }
+
+    fn counters(&self) -> Section {
+        let rows = self.counted_kernels.iter().flat_map(|kernel| {
+            kernel.counters.iter().map(|(name, it)| {
+                vec![
+                    scaled(it.mean),
+                    text(&it.unit),
+                    count(it.count),
+                    text(name),
+                    text(&kernel.name),
+                ]
+            })
+        });
+        Section::table("Counters", &["mean", "unit", "launches", "counter", "kernel"], rows)
+    }
+
+    fn samples(&self) -> Section {
+        let rows = self.samples.iter().map(|Named { name, value: it }| {
+            vec![
+                scaled(it.mean),
+                scaled(it.min),
+                scaled(it.max),
+                text(&it.unit),
+                count(it.count),
+                text(name),
+            ]
+        });
+        Section::table(
+            "Counters over time",
+            &["mean", "min", "max", "unit", "samples", "counter"],
+            rows,
+        )
     }
 
     fn steps(&self) -> Section {

@@ -28,6 +28,7 @@ use self::path::Paths;
 pub(crate) use self::process::identity;
 use self::scopes::{Context, Scopes, Site};
 use self::steps::StepFinder;
+use crate::counters::Gatherer;
 use crate::summary::{Class, MarkerTotals, Merge, ProcessSummary, Summary, Totals};
 use crate::{Idle, Options, Stats, postmortem};
 
@@ -92,6 +93,7 @@ struct Pass<'a> {
     steps: StepFinder,
     memory: Accounts<'a>,
     collectives: Collectives<'a>,
+    counters: Option<Gatherer>,
 }
 
 impl<'a> Pass<'a> {
@@ -126,6 +128,7 @@ impl<'a> Pass<'a> {
             steps: StepFinder::default(),
             memory: Accounts::new(process, charts.map(|among| (CHARTS.2 / among).clamp(8, 512))),
             collectives: Collectives::new(trace, process),
+            counters: (process.count(Kind::Counter) > 0).then(Gatherer::default),
         }
     }
 
@@ -134,6 +137,9 @@ impl<'a> Pass<'a> {
     fn observe(&mut self, event: &Event) -> Option<(u64, Note)> {
         self.paths.settle(event.start_ns());
         self.host.tidy(|| self.devices.iter().map(|(device, _)| device.busy_until_ns()).collect());
+        if let Some(counters) = &mut self.counters {
+            counters.observe(event.row);
+        }
         match event.row {
             Row::Call(call) => return self.call(call),
             Row::Marker(marker) => self.marker(marker, event.attrs),
@@ -337,6 +343,7 @@ impl<'a> Pass<'a> {
             }
         }
         scopes.finish(&mut summary);
+        summary.counters = self.counters.map(|counters| counters.finish(trace)).unwrap_or_default();
         for (mut device, mut recall) in self.devices {
             recall.end_stretch(&mut device);
             let found = process.devices.get(&device.totals.id);

@@ -6,14 +6,16 @@ use std::str::FromStr;
 use kernscope_export::Filter;
 use regex::Regex;
 
+use crate::units::parse_time;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct FilterArgs {
     /// Keep what ends after this time from the trace's start, such as 1.5s or 200ms
-    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     from: Option<u64>,
     /// Keep what starts before this time
-    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     to: Option<u64>,
     /// Keep the ranges whose name matches, what happens in them, and the work launched there
     #[arg(long, value_name = "REGEX")]
@@ -52,38 +54,5 @@ fn span<T: FromStr + PartialOrd>(text: &str) -> Result<RangeInclusive<T>, &'stat
     match (first.parse(), last.parse()) {
         (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
         _ => Err("expected a number, or a rising range such as 3-5"),
-    }
-}
-
-fn nanoseconds(text: &str) -> Result<u64, &'static str> {
-    let units = [
-        ("ns", 1.0),
-        ("us", 1e3),
-        ("µs", 1e3),
-        ("ms", 1e6),
-        ("s", 1e9),
-        ("m", 6e10),
-        ("h", 3.6e12),
-    ];
-    let with_unit = units.iter().find_map(|(unit, ns)| Some((text.strip_suffix(unit)?, *ns)));
-    let scaled = |(number, ns): (&str, f64)| Some(number.trim().parse::<f64>().ok()? * ns);
-    let time_ns = with_unit.or((text == "0").then_some((text, 1.0))).and_then(scaled);
-    let valid = time_ns.filter(|ns| ns.is_finite() && *ns >= 0.0);
-    valid
-        .map(|ns| ns.round() as u64)
-        .ok_or("expected a time with a unit, such as 1.5s, 200ms or 40us")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn times_need_a_unit() {
-        assert_eq!(
-            ["0", "7ns", "1.5ms", "2m"].map(nanoseconds),
-            [0, 7, 1_500_000, 120_000_000_000].map(Ok)
-        );
-        assert!(["5", "-1s", "nans", "infs", "s"].iter().all(|text| nanoseconds(text).is_err()));
     }
 }

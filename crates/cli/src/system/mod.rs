@@ -5,7 +5,7 @@ mod demo;
 mod devices;
 mod doctor;
 mod opencl;
-mod probe;
+pub mod probe;
 mod rocm;
 
 use std::process::ExitCode;

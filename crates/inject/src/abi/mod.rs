@@ -4,6 +4,7 @@
 //! program links. One of them serves it, and the others pass every call on to that one.
 
 mod arm;
+mod counters;
 mod markers;
 mod queries;
 mod tracing;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kernscope_counters::Info;
 
-use super::Dispatch;
+use super::{Dispatch, Ticket};
 
 /// A failure is a whole sentence for the user, with the remedy where there is one.
 pub(crate) type Outcome<T> = Result<T, String>;
@@ -27,9 +27,23 @@ pub(crate) trait Source: Send + Sync {
         Ok(self.counters()?.into_iter().find(|counter| counter.name == name))
     }
 
+    /// Why a counter that the vendor defines is not offered here, with the remedy.
+    fn why_absent(&self, _name: &str) -> Option<String> {
+        None
+    }
+
     /// Sets up to collect known counters together. Gives nothing if they do not fit in one pass
     /// and the vendor cannot schedule several: the caller then tries smaller sets.
     fn program(&self, names: &[&str]) -> Outcome<Option<Arc<dyn Program>>>;
+
+    /// For how many launches a program should stay in use, to pay for the change to another.
+    fn stint(&self) -> u32 {
+        1
+    }
+
+    /// Delivers the values that it has held back, and leaves the device as it is without counting.
+    /// No launch is being counted meanwhile.
+    fn rest(&self, _: Rest) {}
 }
 
 /// A set of counters, as the hardware is to collect it.
@@ -47,23 +61,31 @@ pub(crate) trait Program: Any + Send + Sync {
 }
 
 /// Which part of a [`Program`] one launch is to collect.
+#[derive(Debug, Default, PartialEq)]
 pub(crate) enum Pass {
     /// All of it, by running the kernel as often as that takes.
+    #[default]
     All,
     /// One pass, which adds to what the earlier ones left.
     One { index: u32, earlier: Option<Vec<u8>> },
 }
 
-/// Counting that has begun.
-pub(crate) trait Running {
-    /// Waits for the kernel, and stops. `wait` is as for [`Dispatch::wait`].
-    fn end(self: Box<Self>, wait: &dyn Fn() -> bool) -> Outcome<Collected>;
+/// Why a source is told to rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rest {
+    /// Time has passed. It may hold on to recent values.
+    Periodic,
+    /// Work that is not counted comes next, or someone waits for the values.
+    Now,
+    /// The process is ending.
+    Final,
+    /// This CUDA context is about to be destroyed.
+    ContextEnding(*mut std::ffi::c_void),
 }
 
-/// What one launch gave.
-pub(crate) enum Collected {
-    /// The values.
-    Values(Values),
-    /// The vendor's data so far, for the next pass.
-    Partial(Vec<u8>),
+/// Counting that has begun.
+pub(crate) trait Running {
+    /// The launch was made, or failed and has no ticket. `wait` blocks until the kernel has ended.
+    /// The values may be delivered later, at the latest when the source rests.
+    fn end(self: Box<Self>, ticket: Option<Ticket>, wait: &dyn Fn() -> bool);
 }

@@ -174,6 +174,9 @@ impl Calls {
         };
         let call = self.driver.insert(idle);
         let outer = self.runtime.as_ref().filter(|call| call.is_classed);
+        if counters::is_on() && shapes::of(op).role == Some(Role::BeginCapture) {
+            counters::before_other_work();
+        }
         if op.class == CallClass::OTHER {
             // SAFETY: the caller's promise.
             call.entered = unsafe { calls::enter(op, data.arguments, Details::default()) };
@@ -207,6 +210,10 @@ impl Calls {
                 // SAFETY: the caller's promise.
                 call.counting = unsafe { begin_counting(shape, data, &origin, &details) };
             }
+        }
+        if matches!(op.class, CallClass::GRAPH_LAUNCH | CallClass::FILL | CallClass::COPY) {
+            // Their kernels would be taken for ranges.
+            counters::before_other_work();
         }
         call.credited = origin.correlation_id;
         launches::begin(
@@ -316,6 +323,7 @@ unsafe fn begin_counting(
         library::call_driver(name, [stream, (&raw mut capture).cast(), std::ptr::null_mut()])
     };
     if !is_known || capture != 0 {
+        counters::before_other_work();
         return None;
     }
     counters::before_launch(|| Dispatch {
@@ -327,8 +335,7 @@ unsafe fn begin_counting(
             .map(|(grid, block)| u64::from(grid) * u64::from(block)),
         block,
         context: data.context,
-        stream,
-        wait: &|| true,
+        wait: &|| !release::is_capturing(),
     })
 }
 

@@ -184,7 +184,6 @@ fn symbol(handle: Handle, name: &CStr) -> Option<NonNull<c_void>> {
 }
 
 /// A function of the CUPTI that matches the program, which is loaded if need be.
-#[allow(dead_code)]
 pub(crate) fn cupti_symbol(name: &CStr) -> Option<NonNull<c_void>> {
     symbol(load()?.handle as Handle, name)
 }
@@ -214,4 +213,26 @@ pub(super) unsafe fn call_driver(name: &CStr, arguments: [*mut c_void; 3]) -> bo
             std::mem::transmute(function);
         function(a, b, c) == 0
     })
+}
+
+/// CUPTI's name for a status.
+pub(crate) fn cupti_error(status: u32) -> String {
+    loaded().and_then(|cupti| cupti.check(status).err()).unwrap_or_default()
+}
+
+/// Runs `action` with a context current.
+///
+/// # Safety
+/// The context must be live.
+pub(crate) unsafe fn in_context<T>(context: Handle, action: impl FnOnce() -> T) -> T {
+    let (null, mut popped) = (std::ptr::null_mut(), std::ptr::null_mut::<c_void>());
+    // SAFETY: the caller's promise, and the second takes the place for a context.
+    unsafe {
+        let is_pushed = call_driver(c"cuCtxPushCurrent_v2", [context, null, null]);
+        let result = action();
+        if is_pushed {
+            call_driver(c"cuCtxPopCurrent_v2", [(&raw mut popped).cast(), null, null]);
+        }
+        result
+    }
 }

@@ -27,7 +27,7 @@ use std::sync::Once;
 use kernscope_core::api::Api;
 use kernscope_core::{Backend, Flush};
 use kernscope_format::{CallClass, Domain};
-pub(crate) use library::driver_symbol;
+pub(crate) use library::{cupti_error, cupti_symbol, driver_symbol, in_context};
 
 static DRIVER: Api = Api::new(Domain::CUDA_DRIVER, include_str!("driver.ops"));
 /// CUPTI takes longer to report a launch than we may add to it, so `light` has the driver's alone.

@@ -33,6 +33,10 @@ pub(super) fn count_capture(is_beginning: bool) {
     });
 }
 
+pub(super) fn is_capturing() -> bool {
+    CAPTURES.load(SeqCst) > 0
+}
+
 /// A driver call that is running.
 pub(super) struct Running(());
 

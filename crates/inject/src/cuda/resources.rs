@@ -133,6 +133,7 @@ impl Handles {
         let key = [context as usize, stream as usize, is_per_thread.into()];
         let entry = &mut self.streams[spread(stream as u64) % 8];
         if entry.0 != key {
+            crate::counters::device_used(|| devices::of_context(context));
             *entry = (key, stream_id(context, stream, is_per_thread));
         }
         entry.1

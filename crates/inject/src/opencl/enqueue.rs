@@ -91,7 +91,6 @@ unsafe fn count<F: Command>(
         items: kernel.items(),
         block: kernel.block(),
         context: std::ptr::null_mut(),
-        stream: std::ptr::null_mut(),
         wait: &wait,
     };
     guard(|| counters::before_launch(dispatch))?

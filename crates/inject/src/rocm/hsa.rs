@@ -148,6 +148,9 @@ fn start(functions: Functions, agents: Vec<hsa::Agent>) {
         if is_new {
             kernscope_core::describe(&device, gpu.attrs.view());
             crate::counters::add_device(&device, gpu.attrs.view());
+            let [node, chip] = ["node_id", "architecture"]
+                .map(|key| gpu.attrs.view().get(key).unwrap_or(Value::Uint(0)));
+            counting::add_source(device.id, node.as_u64().unwrap_or(0), &chip.to_string());
         }
         next += 1;
         (agent, device.id)

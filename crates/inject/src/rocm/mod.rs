@@ -11,6 +11,7 @@
 mod abi;
 mod code;
 mod copies;
+mod counting;
 mod hip;
 mod hsa;
 mod memory;
@@ -108,13 +109,16 @@ unsafe fn take(name: &[u8], version: u64, tables: &[*mut u64]) {
 unsafe extern "C" fn rocprofiler_set_api_table(
     name: *const c_char,
     version: u64,
-    _instance: u64,
+    instance: u64,
     tables: *const *mut u64,
     count: u64,
 ) -> c_int {
     if !name.is_null() && !tables.is_null() {
         // SAFETY: it passes a library's name and its tables.
         first_entry(|| unsafe {
+            if let Some(taker) = counting::table_taker() {
+                abi::call(taker, [name as u64, version, instance, tables as u64, count]);
+            }
             take(
                 CStr::from_ptr(name).to_bytes(),
                 version,
@@ -157,6 +161,7 @@ extern "C" fn rocprofiler_configure(
         });
     }
     extern "C" fn initialize(_: *mut c_void, _: *mut c_void) -> c_int {
+        kernscope_core::guard(counting::initialize);
         0
     }
     let configured = first_entry(|| {

@@ -13,12 +13,13 @@ use foldhash::HashMap;
 use kernscope_core::calls::{self, Details};
 use kernscope_core::work::{self, Origin};
 use kernscope_core::{ClockFit, Flush, guard};
-use kernscope_format::{Attrs, Cause, Kernel, Kind, now_ns};
+use kernscope_format::{Attrs, Cause, Kernel, Kind, flags, now_ns};
 
 use super::hsa::{Runtime, ask};
 use super::tables::Call;
 use super::transfer::{Asked, Transfer};
-use super::{DOORBELL, hip, lock, tell};
+use super::{DOORBELL, counting, hip, lock, tell};
+use crate::counters::{self, Dispatch};
 
 const TYPE_DISPATCH: u16 = 2;
 /// A barrier-AND packet that waits for all before it, and releases to the whole system.
@@ -157,6 +158,7 @@ unsafe extern "C" fn on_packets(
                         Packet { header: BARRIER, signal: packet.signal, ..Packet::default() },
                     ];
                     write(both.as_ptr(), if packet.signal == 0 { 1 } else { 2 });
+                    guard(|| counting::offer(None));
                 }
             }
         }
@@ -195,7 +197,7 @@ impl Queue {
         };
         let ([items_x, items_y, items_z], [block_x, block_y, block_z, _]) =
             (packet.items.map(u64::from), packet.block.map(u32::from));
-        let kernel = Kernel {
+        let mut kernel = Kernel {
             correlation_id: origin.correlation_id,
             queue,
             items_x,
@@ -213,6 +215,22 @@ impl Queue {
             hardware_queue: self.id as u32 + 1,
             ..Kernel::default()
         };
+        if asked.is_none() && counters::is_on() {
+            let (items, block, context) = (kernel.items(), kernel.block(), std::ptr::null_mut());
+            let dispatch = Dispatch {
+                origin: origin.clone(),
+                device: self.device,
+                queue,
+                kernel: symbol.name,
+                items,
+                block,
+                context,
+                wait: &|| true,
+            };
+            let ticket = counters::choose(&dispatch);
+            kernel.flags = if ticket.is_some() { flags::DISTURBED } else { 0 };
+            counting::offer(ticket);
+        }
         let transfer = asked.map(|asked| {
             hip::transfer().unwrap_or_else(|| Transfer::new(origin.clone(), queue, asked))
         });

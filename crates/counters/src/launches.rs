@@ -1,0 +1,53 @@
+//! A choice of launches by their number.
+
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+/// Launch numbers, counted from one for each kernel, as in `1-5,9,100-`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launches(Vec<RangeInclusive<u64>>);
+
+impl Launches {
+    /// Whether the launch with this number is among them.
+    pub fn contains(&self, number: u64) -> bool {
+        self.0.iter().any(|range| range.contains(&number))
+    }
+}
+
+impl FromStr for Launches {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let range = |part: &str| {
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            let first = first.trim().parse().ok().filter(|first| *first > 0)?;
+            let last = if last.trim().is_empty() { u64::MAX } else { last.trim().parse().ok()? };
+            (first <= last).then_some(first..=last)
+        };
+        let checked = |part| {
+            range(part).ok_or_else(|| {
+                format!("`{part}` is no range of launches; they count from 1, as in 1-5,9,100-")
+            })
+        };
+        text.split(',').map(checked).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_include_both_ends() {
+        let launches: Launches = "2-3, 5,9-".parse().unwrap();
+        let chosen: Vec<_> = (1..=10).filter(|number| launches.contains(*number)).collect();
+        assert_eq!(chosen, [2, 3, 5, 9, 10]);
+    }
+
+    #[test]
+    fn what_can_choose_nothing_is_refused() {
+        for text in ["", "0", "5-2", "-3", "a", "1,,2", "1-2-3"] {
+            assert!(text.parse::<Launches>().is_err(), "{text}");
+        }
+    }
+}

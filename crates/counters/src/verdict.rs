@@ -1,0 +1,175 @@
+//! What a kernel's metrics say of it.
+
+/// A unit that runs at this share of its peak, in percent, is what limits the kernel. Below it
+/// on every unit, the kernel mostly waits.
+const LIMITING_PCT: f64 = 60.0;
+
+const MEMORY_LEVELS: [(&str, &str); 3] =
+    [("dram_pct", "DRAM"), ("l2_pct", "the L2 cache"), ("l1_pct", "L1 and shared memory")];
+
+/// What limits a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bound {
+    /// The bandwidth of some level of memory.
+    Memory,
+    /// The rate at which instructions run.
+    Compute,
+    /// Neither: it has too little work in flight to hide its waits.
+    Latency,
+    /// The counters that were collected cannot tell.
+    Unknown,
+}
+
+impl Bound {
+    /// Its name in reports.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Compute => "compute",
+            Self::Latency => "latency",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// A kernel's limit, and the evidence for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    /// The limit.
+    pub bound: Bound,
+    /// How near its peak the busiest measured unit runs, in percent.
+    pub peak_pct: Option<f64>,
+    /// The same in words.
+    pub reason: String,
+}
+
+impl Verdict {
+    /// Judges a kernel by the built-in metrics that `metric` has values of.
+    pub fn of(metric: &dyn Fn(&str) -> Option<f64>) -> Self {
+        let levels = MEMORY_LEVELS.iter().filter_map(|(name, level)| Some((metric(name)?, *level)));
+        let memory = levels.max_by(|a, b| a.0.total_cmp(&b.0));
+        let (compute, active) = (metric("compute_pct"), metric("active_pct"));
+        let peak_pct = memory.map(|(pct, _)| pct).into_iter().chain(compute).reduce(f64::max);
+        let of_memory = match memory {
+            Some((pct, level)) => format!("{level} at {pct:.0}% of peak bandwidth"),
+            None => "memory traffic not measured".into(),
+        };
+        let of_compute = match compute {
+            Some(pct) => format!("compute at {pct:.0}% of peak"),
+            None => "compute not measured".into(),
+        };
+        let is_limited = peak_pct.is_some_and(|pct| pct >= LIMITING_PCT);
+        let (bound, reason) = match active {
+            _ if is_limited && peak_pct == compute => {
+                (Bound::Compute, format!("Bound by compute: {of_compute}, {of_memory}."))
+            }
+            _ if is_limited => {
+                (Bound::Memory, format!("Bound by memory: {of_memory}, {of_compute}."))
+            }
+            Some(pct) if pct < LIMITING_PCT => (
+                Bound::Latency,
+                format!(
+                    "Bound by latency: {of_compute}, {of_memory}. The compute units have work \
+                     for {pct:.0}% of its time; launch more at once, or fuse kernels."
+                ),
+            ),
+            _ if memory.is_some() && compute.is_some() => (
+                Bound::Latency,
+                format!(
+                    "Bound by latency: {of_compute}, {of_memory}. Its threads mostly wait; \
+                     `--counters occupancy` shows how many are resident."
+                ),
+            ),
+            _ => (
+                Bound::Unknown,
+                format!(
+                    "The limit is unknown: {of_compute}, {of_memory}. Any preset tells, such as \
+                     `--counters roofline`."
+                ),
+            ),
+        };
+        Self { bound, peak_pct, reason }
+    }
+}
+
+/// A kernel's place under its device's roof.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Roofline {
+    /// Floating-point operations for each byte of DRAM traffic.
+    pub intensity: f64,
+    /// The operations that it does in a second.
+    pub flops_per_s: f64,
+    /// The most that the units which do most of them could do.
+    pub peak_flops_per_s: Option<f64>,
+    /// The most that DRAM could move.
+    pub peak_bytes_per_s: Option<f64>,
+}
+
+impl Roofline {
+    /// Places a kernel, if it computes and reaches DRAM and both were counted.
+    pub fn of(metric: &dyn Fn(&str) -> Option<f64>) -> Option<Self> {
+        let positive = |name| metric(name).filter(|value| *value > 0.0);
+        let flops = positive("flops")?;
+        let roofs = [
+            ("fp32_flops", "peak_fp32_flops"),
+            ("fp64_flops", "peak_fp64_flops"),
+            ("tensor_flops", "peak_tensor_flops"),
+        ];
+        let shares = roofs.into_iter().filter_map(|(done, peak)| Some((positive(done)?, peak)));
+        let roof = shares.max_by(|a, b| a.0.total_cmp(&b.0));
+        Some(Self {
+            intensity: flops / positive("dram_bytes")?,
+            flops_per_s: flops / positive("duration")? * 1e9,
+            peak_flops_per_s: roof.and_then(|(_, peak)| positive(peak)),
+            peak_bytes_per_s: positive("peak_dram_bandwidth"),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lookup<'a>(values: &'a [(&str, f64)]) -> impl Fn(&str) -> Option<f64> + 'a {
+        move |name| values.iter().find(|(key, _)| *key == name).map(|(_, value)| *value)
+    }
+
+    #[test]
+    fn the_busiest_unit_is_the_limit_and_an_unmeasured_one_is_not_idle() {
+        let cases: [(&[_], _, _); 8] = [
+            (&[("dram_pct", 91.0), ("compute_pct", 70.0)], Bound::Memory, Some(91.0)),
+            (&[("dram_pct", 5.0), ("l1_pct", 80.0)], Bound::Memory, Some(80.0)),
+            (&[("dram_pct", 65.0), ("compute_pct", 88.0)], Bound::Compute, Some(88.0)),
+            (&[("dram_pct", 12.0), ("compute_pct", 30.0)], Bound::Latency, Some(30.0)),
+            (&[("compute_pct", 20.0), ("active_pct", 20.0)], Bound::Latency, Some(20.0)),
+            (&[("compute_pct", 20.0), ("active_pct", 99.0)], Bound::Unknown, Some(20.0)),
+            (&[("dram_pct", 12.0)], Bound::Unknown, Some(12.0)),
+            (&[], Bound::Unknown, None),
+        ];
+        for (values, bound, peak_pct) in cases {
+            let verdict = Verdict::of(&lookup(values));
+            assert_eq!((verdict.bound, verdict.peak_pct), (bound, peak_pct), "{}", verdict.reason);
+        }
+    }
+
+    #[test]
+    fn the_roof_is_that_of_the_units_which_do_the_work() {
+        let values = [
+            ("flops", 1000.0),
+            ("fp32_flops", 100.0),
+            ("tensor_flops", 900.0),
+            ("peak_fp32_flops", 6e13),
+            ("peak_tensor_flops", 9e14),
+            ("duration", 10.0),
+            ("dram_bytes", 50.0),
+        ];
+        let expected = Roofline {
+            intensity: 20.0,
+            flops_per_s: 1e11,
+            peak_flops_per_s: Some(9e14),
+            peak_bytes_per_s: None,
+        };
+        assert_eq!(Roofline::of(&lookup(&values)), Some(expected));
+        assert_eq!(Roofline::of(&lookup(&values[..6])), None);
+    }
+}

@@ -1,0 +1,165 @@
+//! A selection of counters, divided into what the hardware can collect at once.
+
+use std::sync::Arc;
+
+use kernscope_counters::{Info, Selection};
+
+use super::{Outcome, Program, Source, Values};
+
+/// What to collect on one device.
+pub(super) struct Profile {
+    pub(super) selection: Selection,
+    pub(super) groups: Vec<Group>,
+}
+
+/// Counters that one [`Program`] collects.
+pub(super) struct Group {
+    /// Their places in the selection.
+    pub(super) counters: Vec<usize>,
+    pub(super) program: Arc<dyn Program>,
+}
+
+impl Profile {
+    /// One group if the vendor can schedule all the counters, in however many passes.
+    pub(super) fn whole(source: &dyn Source, selection: Selection) -> Outcome<Self> {
+        match Group::new(source, &selection.counters, (0..selection.counters.len()).collect())? {
+            Some(group) => Ok(Self { selection, groups: vec![group] }),
+            None => Self::split(source, selection),
+        }
+    }
+
+    /// Groups of one pass each, so that every launch gives values of its own. Earlier counters get
+    /// earlier groups. Those that need several passes by themselves share the last.
+    pub(super) fn split(source: &dyn Source, selection: Selection) -> Outcome<Self> {
+        let group = |counters| Group::new(source, &selection.counters, counters);
+        let is_one_pass = |group: &Group| group.program.passes() <= 1;
+        if let Some(all) = group((0..selection.counters.len()).collect())?.filter(is_one_pass) {
+            return Ok(Self { selection, groups: vec![all] });
+        }
+        let (mut groups, mut long) = (Vec::<Group>::new(), Vec::new());
+        'counters: for (index, counter) in selection.counters.iter().enumerate() {
+            for known in &mut groups {
+                let grown = group([&known.counters[..], &[index]].concat())?;
+                if let Some(grown) = grown.filter(is_one_pass) {
+                    *known = grown;
+                    continue 'counters;
+                }
+            }
+            match group(vec![index])? {
+                Some(alone) if is_one_pass(&alone) => groups.push(alone),
+                Some(_) => long.push(index),
+                None => return Err(format!("The device cannot collect `{}`.", counter.name)),
+            }
+        }
+        if !long.is_empty() {
+            groups.push(group(long)?.ok_or("The device cannot collect these counters together.")?);
+        }
+        Ok(Self { selection, groups })
+    }
+
+    /// How many runs of a kernel it takes.
+    pub(super) fn passes(&self) -> u32 {
+        self.groups.iter().map(|group| group.program.passes()).sum()
+    }
+}
+
+impl Group {
+    fn new(source: &dyn Source, all: &[Info], counters: Vec<usize>) -> Outcome<Option<Self>> {
+        if counters.is_empty() {
+            return Err("These metrics are constants: ask for at least one counter too.".into());
+        }
+        let names: Vec<_> = counters.iter().map(|index| all[*index].name.as_str()).collect();
+        Ok(source.program(&names)?.map(|program| Self { counters, program }))
+    }
+
+    /// Puts its program's values in their places among those of the whole selection.
+    pub(super) fn place(&self, values: Values, all: &mut Values) {
+        let mut values = values.into_iter();
+        self.counters.iter().for_each(|index| all[*index] = values.next().unwrap_or_default());
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use kernscope_counters::{Catalog, Definitions};
+
+    use super::*;
+
+    /// A chip that counts two counters of a block (their first letter) in a pass, and needs three
+    /// passes for `slow`.
+    pub(in crate::counters) struct Chip {
+        pub(in crate::counters) can_replay: bool,
+    }
+
+    struct Passes(u32);
+
+    impl Program for Passes {
+        fn passes(&self) -> u32 {
+            self.0
+        }
+    }
+
+    impl Source for Chip {
+        fn chip(&self) -> Outcome<String> {
+            Ok("chip".into())
+        }
+
+        fn counters(&self) -> Outcome<Vec<Info>> {
+            Ok(self.names().into_iter().map(|name| Info { name, ..Info::default() }).collect())
+        }
+
+        fn program(&self, names: &[&str]) -> Outcome<Option<Arc<dyn Program>>> {
+            let in_block = |block| names.iter().filter(|name| name.starts_with(block)).count();
+            let passes = in_block('a').max(in_block('b')).div_ceil(2).max(3 * in_block('s'));
+            Ok((passes == 1 || self.can_replay).then(|| Arc::new(Passes(passes as u32)) as _))
+        }
+    }
+
+    impl Catalog for Chip {
+        fn chip(&self) -> &str {
+            "chip"
+        }
+
+        fn find(&self, name: &str) -> Option<Info> {
+            Source::find(self, name).unwrap()
+        }
+
+        fn names(&self) -> Vec<String> {
+            ["a1", "a2", "a3", "b1", "slow"].map(String::from).into()
+        }
+
+        fn property(&self, _: &str) -> Option<f64> {
+            None
+        }
+    }
+
+    impl Chip {
+        pub(in crate::counters) fn select(&self, names: &str) -> Selection {
+            let definitions = Definitions::default().extended("[metric ratio]\nformula = a3 / a1");
+            definitions.unwrap().select(&names.split(',').collect::<Vec<_>>(), self).unwrap()
+        }
+    }
+
+    fn shape(profile: Outcome<Profile>) -> (Vec<Vec<usize>>, u32) {
+        let profile = profile.unwrap();
+        (profile.groups.iter().map(|group| group.counters.clone()).collect(), profile.passes())
+    }
+
+    #[test]
+    fn counters_fill_the_earliest_pass_that_has_room() {
+        let chip = Chip { can_replay: true };
+        let selection = chip.select("slow,a1,a2,a3,b1");
+        let split = shape(Profile::split(&chip, selection.clone()));
+        assert_eq!(split, (vec![vec![1, 2, 4], vec![3], vec![0]], 5));
+        assert_eq!(shape(Profile::whole(&chip, selection)), (vec![vec![0, 1, 2, 3, 4]], 3));
+    }
+
+    #[test]
+    fn a_vendor_that_cannot_replay_gets_groups() {
+        let chip = Chip { can_replay: false };
+        let whole = shape(Profile::whole(&chip, chip.select("a1,a2,a3")));
+        assert_eq!(whole, (vec![vec![0, 1], vec![2]], 2));
+        let error = Profile::whole(&chip, chip.select("slow")).err().unwrap();
+        assert_eq!(error, "The device cannot collect `slow`.");
+    }
+}

@@ -1,0 +1,68 @@
+"""A GPU's counters have one client at a time, so run these in one process."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+COMPARED = "smsp__inst_executed.sum,dram__bytes_read.sum,dram__bytes_write.sum"
+
+
+def test_values_agree_with_ncu(kernscope, nvcc, query):
+    if not shutil.which("ncu"):
+        pytest.skip("needs ncu")
+    program = [nvcc("bounds"), "1"]
+    options = "--clock-control none --cache-control none --csv --print-units base --metrics".split()
+    lines = subprocess.check_output(["ncu", *options, COMPARED, *program], text=True).splitlines()
+    rows = csv.DictReader(line for line in lines if line.startswith('"'))
+    theirs = {
+        (row["Kernel Name"], row["Metric Name"]): float(row["Metric Value"].replace(",", ""))
+        for row in rows
+    }
+    kernscope("record", "-o", "out", "--counters", COMPARED, "--replay", "--", *program)
+    sql = "SELECT k.name, c.name, value FROM counters c JOIN kernels k USING (correlation_id)"
+    ours = {(kernel, name): value for kernel, name, value in query(sql)}
+    instructions, *traffic = COMPARED.split(",")
+    for kernel in ["copy", "gemm", "reduce"]:
+        moved = [sum(values[kernel, name] for name in traffic) for values in (ours, theirs)]
+        print(kernel, ours[kernel, instructions], theirs[kernel, instructions], *moved)
+        assert ours[kernel, instructions] == theirs[kernel, instructions]
+        assert moved[0] == pytest.approx(moved[1], rel=0.05)
+
+
+@pytest.mark.parametrize("method, options", [("spread", []), ("replayed", ["--replay"])])
+def test_the_report_says_what_bounds_each_kernel(kernscope, nvcc, report, method, options):
+    passes = json.loads(kernscope("counters", "--passes=roofline", "--json").stdout)["passes"]
+    count = 1 if options else 2 * passes
+    done = kernscope(
+        "record", "-o", "out", "--counters=roofline", *options, "--", nvcc("bounds"), count
+    )
+    assert done.stdout == f"{count}\n" and "warning" not in done.stderr
+    kernels = {it["name"]: it for it in report()["counted_kernels"]}
+    print(passes, [(name, it["bound"], it["peak_pct"]) for name, it in kernels.items()])
+    bounds = {name: it["bound"] for name, it in kernels.items()}
+    assert bounds == {"copy": "memory", "gemm": "compute", "reduce": "memory", "tiny": "latency"}
+    gemm = kernels["gemm"]
+    assert gemm["method"] == method and gemm["roofline"]
+    assert gemm["counters"]["fp32_flops"]["mean"] == pytest.approx(2 * 2048**3, rel=0.01)
+
+
+def test_sampling_sees_the_traffic_of_kernels(kernscope, nvcc, query):
+    done = kernscope("record", "-o", "out", "--sample", "--", nvcc("bounds"), 400)
+    peaks = dict(query("SELECT name, max(value) FROM counters GROUP BY 1"))
+    print(peaks, done.stderr)
+    assert peaks["sm_active"] > 90 and peaks["dram_read"] > 1e11 and peaks["power"] > 20
+    assert query("SELECT count(*), total(flags LIKE '%disturbed%') FROM kernels") == [(1600, 0)]
+
+
+def test_the_example_walks_every_counter(kernscope, nvcc, rust_examples):
+    tool, variables = f"--tool={rust_examples}/libcounters.so", os.environ | {"BATCH": "16"}
+    said = kernscope("record", "-o", "out", tool, "--", nvcc("bounds"), "tiny", 1000, env=variables)
+    print(said.stderr)
+    assert re.search(
+        r"counters: (\d+) of \1 tried, [1-9]\d+ exact, \d+ with no value, 0 wrong", said.stderr
+    )
