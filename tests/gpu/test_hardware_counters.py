@@ -41,6 +41,7 @@ def test_the_report_says_what_bounds_each_kernel(kernscope, nvcc, report, method
     done = kernscope(
         "record", "-o", "out", "--counters=roofline", *options, "--", nvcc("bounds"), count
     )
+    print(done.stderr)
     assert done.stdout == f"{count}\n" and "warning" not in done.stderr
     kernels = {it["name"]: it for it in report()["counted_kernels"]}
     print(passes, [(name, it["bound"], it["peak_pct"]) for name, it in kernels.items()])
@@ -54,14 +55,14 @@ def test_the_report_says_what_bounds_each_kernel(kernscope, nvcc, report, method
 def test_sampling_sees_the_traffic_of_kernels(kernscope, nvcc, query):
     done = kernscope("record", "-o", "out", "--sample", "--", nvcc("bounds"), 400)
     peaks = dict(query("SELECT name, max(value) FROM counters GROUP BY 1"))
-    print(peaks, done.stderr)
+    print(peaks, done.stderr, query("SELECT name, count(*) FROM counters GROUP BY 1"))
     assert peaks["sm_active"] > 90 and peaks["dram_read"] > 1e11 and peaks["power"] > 20
     assert query("SELECT count(*), total(flags LIKE '%disturbed%') FROM kernels") == [(1600, 0)]
 
 
 def test_the_example_walks_every_counter(kernscope, nvcc, rust_examples):
-    tool, variables = f"--tool={rust_examples}/libcounters.so", os.environ | {"BATCH": "16"}
-    said = kernscope("record", "-o", "out", tool, "--", nvcc("bounds"), "tiny", 1000, env=variables)
+    tool, variables = f"--tool={rust_examples}/libcounters.so", os.environ | {"BATCH": "256"}
+    said = kernscope("record", "-o", "out", tool, "--", nvcc("bounds"), "tiny", 100, env=variables)
     print(said.stderr)
     assert re.search(
         r"counters: (\d+) of \1 tried, [1-9]\d+ exact, \d+ with no value, 0 wrong", said.stderr

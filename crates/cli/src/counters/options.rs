@@ -38,7 +38,7 @@ pub struct Options {
     /// Sample activity, bandwidth, power, clocks, temperature and memory over time
     #[arg(long)]
     pub sample: bool,
-    /// The time between samples of activity and bandwidth [default: 1ms]
+    /// The time between samples of activity and bandwidth [default: 10ms]
     #[arg(long, value_name = "TIME", requires = "sample", value_parser = crate::units::parse_time)]
     pub sample_every: Option<u64>,
 }
@@ -55,7 +55,7 @@ fn launches(text: &str) -> Result<String, String> {
 impl Options {
     /// Checks them, and gives the variables that carry them into the program.
     pub fn environment(&self) -> Result<Variables> {
-        let interval_ns = self.sample_every.unwrap_or(1_000_000);
+        let interval_ns = self.sample_every.unwrap_or(10_000_000);
         ensure!(
             (10_000..=1_000_000_000).contains(&interval_ns),
             "--sample-every takes from 10us to 1s"

@@ -35,8 +35,9 @@ use kernscope_core::{Backend, Flush, calls, quietly};
 use kernscope_format::{Name, Platform, flags};
 
 pub(crate) use devices::{add_device, add_source};
+pub(crate) use nvidia::times;
 pub(crate) use sampling::device_used;
-pub(crate) use source::{Outcome, Pass, Program, Rest, Running, Source, Values};
+pub(crate) use source::{Outcome, Program, Rest, Running, Source, Values};
 pub(crate) use ticket::Ticket;
 
 /// Kernels with this prefix wait for their peers, which cannot start while one is counted.

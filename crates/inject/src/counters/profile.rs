@@ -10,6 +10,8 @@ use super::{Outcome, Program, Source, Values};
 pub(super) struct Profile {
     pub(super) selection: Selection,
     pub(super) groups: Vec<Group>,
+    /// The counters that are in no group.
+    pub(super) left_out: Vec<String>,
 }
 
 /// Counters that one [`Program`] collects.
@@ -23,20 +25,20 @@ impl Profile {
     /// One group if the vendor can schedule all the counters, in however many passes.
     pub(super) fn whole(source: &dyn Source, selection: Selection) -> Outcome<Self> {
         match Group::new(source, &selection.counters, (0..selection.counters.len()).collect())? {
-            Some(group) => Ok(Self { selection, groups: vec![group] }),
+            Some(group) => Ok(Self { selection, groups: vec![group], left_out: Vec::new() }),
             None => Self::split(source, selection),
         }
     }
 
     /// Groups of one pass each, so that every launch gives values of its own. Earlier counters get
-    /// earlier groups. Those that need several passes by themselves share the last.
+    /// earlier groups. Those that need several passes by themselves are left out.
     pub(super) fn split(source: &dyn Source, selection: Selection) -> Outcome<Self> {
         let group = |counters| Group::new(source, &selection.counters, counters);
         let is_one_pass = |group: &Group| group.program.passes() <= 1;
         if let Some(all) = group((0..selection.counters.len()).collect())?.filter(is_one_pass) {
-            return Ok(Self { selection, groups: vec![all] });
+            return Ok(Self { selection, groups: vec![all], left_out: Vec::new() });
         }
-        let (mut groups, mut long) = (Vec::<Group>::new(), Vec::new());
+        let (mut groups, mut left_out) = (Vec::<Group>::new(), Vec::new());
         'counters: for (index, counter) in selection.counters.iter().enumerate() {
             for known in &mut groups {
                 let grown = group([&known.counters[..], &[index]].concat())?;
@@ -47,14 +49,14 @@ impl Profile {
             }
             match group(vec![index])? {
                 Some(alone) if is_one_pass(&alone) => groups.push(alone),
-                Some(_) => long.push(index),
+                Some(_) => left_out.push(counter.name.clone()),
                 None => return Err(format!("The device cannot collect `{}`.", counter.name)),
             }
         }
-        if !long.is_empty() {
-            groups.push(group(long)?.ok_or("The device cannot collect these counters together.")?);
+        if groups.is_empty() {
+            return Err("Each of these counters needs several passes: add --replay.".into());
         }
-        Ok(Self { selection, groups })
+        Ok(Self { selection, groups, left_out })
     }
 
     /// How many runs of a kernel it takes.
@@ -150,7 +152,7 @@ pub(super) mod tests {
         let chip = Chip { can_replay: true };
         let selection = chip.select("slow,a1,a2,a3,b1");
         let split = shape(Profile::split(&chip, selection.clone()));
-        assert_eq!(split, (vec![vec![1, 2, 4], vec![3], vec![0]], 5));
+        assert_eq!(split, (vec![vec![1, 2, 4], vec![3]], 2));
         assert_eq!(shape(Profile::whole(&chip, selection)), (vec![vec![0, 1, 2, 3, 4]], 3));
     }
 

@@ -16,7 +16,7 @@ use super::devices::Device;
 use super::profile::Profile;
 use super::schedule::{Schedule, Shape};
 use super::ticket::Collected;
-use super::{Dispatch, Outcome, Pass, Ticket, Values, lock, notice_once};
+use super::{Dispatch, Outcome, Ticket, Values, lock, notice_once};
 
 /// After this many refusals in a row, as for want of permission, a device is left alone.
 const MAX_FAILURES: u32 = 3;
@@ -86,18 +86,16 @@ impl Request {
         });
         let plan = plan.as_ref().filter(|plan| plan.failures.load(Relaxed) < MAX_FAILURES)?;
         let shape = (dispatch.kernel, dispatch.items, dispatch.block);
-        let (group, pass) = lock(&plan.schedule).next(&plan.profile, shape);
+        let group = lock(&plan.schedule).next(&plan.profile, shape);
         let launch = Launch {
             device,
             origin: dispatch.origin.clone(),
             start_ns: Some(dispatch.origin.start_ns).filter(|ns| *ns > 0).unwrap_or_else(now_ns),
             shape,
             group,
-            pass: if let Pass::One { index, .. } = pass { index } else { 0 },
         };
-        let pass = if plan.method == Method::REPLAYED { Pass::All } else { pass };
         let program = plan.profile.groups[group].program.clone();
-        Some(Ticket::new(program, pass, move |collected| plan.receive(&launch, collected)))
+        Some(Ticket::new(program, move |collected| plan.receive(&launch, collected)))
     }
 
     fn wants(&self, kernel: Name) -> bool {
@@ -119,6 +117,11 @@ impl Request {
             true => Profile::whole(source, selection)?,
             false => Profile::split(source, selection)?,
         };
+        if !profile.left_out.is_empty() {
+            let names = profile.left_out.join(", ");
+            let text = format!("These counters need --replay, and are left out: {names}.");
+            notice_once(device.platform, &text);
+        }
         let method = match profile.groups.len() {
             _ if profile.passes() == 1 => Method::DIRECT,
             1 if self.is_replayed => Method::REPLAYED,
@@ -148,7 +151,6 @@ struct Launch {
     start_ns: u64,
     shape: Shape,
     group: usize,
-    pass: u32,
 }
 
 impl Plan {
@@ -163,9 +165,6 @@ impl Plan {
                     lose(missing);
                 }
                 self.record(launch, values);
-            }
-            Collected::Partial(data) => {
-                lock(&self.schedule).keep(launch.shape, launch.group, launch.pass + 1, data);
             }
             Collected::Failed(why) => {
                 lose(counters);
@@ -216,7 +215,7 @@ impl Plan {
 pub(super) fn finish(device: &Device) {
     let plan = device.plan.get().and_then(Option::as_ref);
     let Some(plan) = plan.filter(|plan| plan.method == Method::SPREAD) else { return };
-    if let count @ 1.. = lock(&plan.schedule).incomplete() {
+    if let count @ 1.. = lock(&plan.schedule).incomplete(&plan.profile) {
         let text = format!(
             "The counters take {} launches of a kernel with the same grid, and {count} had fewer, \
              so some of their values are missing. Ask for fewer counters{}.",

@@ -8,8 +8,8 @@ use std::collections::HashMap;
 
 use kernscope_format::Name;
 
+use super::Values;
 use super::profile::Profile;
-use super::{Pass, Values};
 
 /// A kernel, its grid and its block.
 pub(super) type Shape = (Name, [u64; 3], [u32; 3]);
@@ -26,8 +26,6 @@ pub(super) struct Schedule {
 struct Round {
     /// For each group: how often it was begun.
     begun: Vec<u64>,
-    /// A group of several passes that is under way: its place, its next pass, and its data.
-    partial: Option<(usize, u32, Vec<u8>)>,
     /// The latest values of each counter.
     values: Values,
     /// For each counter and each output: the delivery in which it last got a value, or zero.
@@ -41,34 +39,20 @@ impl Schedule {
         Self { rounds: HashMap::new(), current: (0, 0), stint }
     }
 
-    /// The group and pass for a launch of this shape.
-    pub(super) fn next(&mut self, profile: &Profile, shape: Shape) -> (usize, Pass) {
+    /// The group for a launch of this shape.
+    pub(super) fn next(&mut self, profile: &Profile, shape: Shape) -> usize {
         let ((current, used), stint) = (self.current, self.stint);
         let round = self.round(profile, shape);
-        let (group, pass) = match round.partial.take() {
-            Some((group, index, data)) => (group, Pass::One { index, earlier: Some(data) }),
-            None => {
-                let fewest = (0..round.begun.len()).min_by_key(|group| round.begun[*group]);
-                let fewest = fewest.unwrap_or(0);
-                // The first group has what was asked for first, and a shape may not come again.
-                let is_worth_staying = match round.begun[fewest] {
-                    0 => fewest > 0 && round.begun[current] == 0,
-                    _ => used < stint,
-                };
-                let group = if is_worth_staying { current } else { fewest };
-                round.begun[group] += 1;
-                (group, Pass::One { index: 0, earlier: None })
-            }
+        let fewest = (0..round.begun.len()).min_by_key(|group| round.begun[*group]).unwrap_or(0);
+        // The first group has what was asked for first, and a shape may not come again.
+        let is_worth_staying = match round.begun[fewest] {
+            0 => fewest > 0 && round.begun[current] == 0,
+            _ => used < stint,
         };
+        let group = if is_worth_staying { current } else { fewest };
+        round.begun[group] += 1;
         self.current = (group, if group == current { used.saturating_add(1) } else { 1 });
-        (group, pass)
-    }
-
-    /// Keeps a group's data for the shape's next launch, which is to collect pass `next`.
-    pub(super) fn keep(&mut self, shape: Shape, group: usize, next: u32, data: Vec<u8>) {
-        if let Some(round) = self.rounds.get_mut(&shape) {
-            round.partial = Some((group, next, data));
-        }
+        group
     }
 
     /// Takes a group's values. Gives each output for which all inputs are new, with its instances.
@@ -93,8 +77,10 @@ impl Schedule {
     }
 
     /// How many shapes still lack some group.
-    pub(super) fn incomplete(&self) -> usize {
-        self.rounds.values().filter(|round| round.collected.contains(&0)).count()
+    pub(super) fn incomplete(&self, profile: &Profile) -> usize {
+        let lacks =
+            |round: &&Round| profile.groups.iter().any(|it| round.collected[it.counters[0]] == 0);
+        self.rounds.values().filter(lacks).count()
     }
 
     fn round(&mut self, profile: &Profile, shape: Shape) -> &mut Round {
@@ -103,7 +89,6 @@ impl Schedule {
         let counters = profile.selection.counters.len();
         self.rounds.entry(shape).or_insert_with(|| Round {
             begun: vec![0; profile.groups.len()],
-            partial: None,
             values: vec![Vec::new(); counters],
             collected: vec![0; counters],
             emitted: vec![0; profile.selection.outputs.len()],
@@ -128,7 +113,7 @@ mod tests {
 
     fn groups(stint: u32, kernels: &[u32]) -> Vec<usize> {
         let (profile, mut schedule) = (profile("a1,a2,a3"), Schedule::new(stint));
-        kernels.iter().map(|kernel| schedule.next(&profile, shape(*kernel)).0).collect()
+        kernels.iter().map(|kernel| schedule.next(&profile, shape(*kernel))).collect()
     }
 
     #[test]
@@ -152,19 +137,6 @@ mod tests {
         assert_eq!(deliver(2, 1, &[100.0]), []);
         assert_eq!(deliver(1, 1, &[10.0]), [(2, vec![5.0])]);
         assert_eq!(deliver(1, 1, &[10.0]), []);
-        assert_eq!(schedule.incomplete(), 1);
-    }
-
-    #[test]
-    fn a_counter_of_several_passes_carries_its_data_to_the_next_launch() {
-        let (profile, mut schedule) = (profile("slow"), Schedule::new(1));
-        let first = (0, Pass::One { index: 0, earlier: None });
-        assert_eq!(schedule.next(&profile, shape(1)), first);
-        schedule.keep(shape(1), 0, 1, vec![9]);
-        assert_eq!(schedule.next(&profile, shape(2)), first);
-        let second = Pass::One { index: 1, earlier: Some(vec![9]) };
-        assert_eq!(schedule.next(&profile, shape(1)), (0, second));
-        // That pass was lost, so the counter starts again.
-        assert_eq!(schedule.next(&profile, shape(1)), first);
+        assert_eq!(schedule.incomplete(&profile), 1);
     }
 }

@@ -55,19 +55,9 @@ pub(crate) trait Program: Any + Send + Sync {
 
     /// Starts counting, just before the launch and on its thread. A vendor that brings the values
     /// by itself, later, leaves this out and uses [`choose`](super::choose).
-    fn begin(self: Arc<Self>, _: &Dispatch, _: Pass) -> Outcome<Box<dyn Running>> {
+    fn begin(self: Arc<Self>, _: &Dispatch) -> Outcome<Box<dyn Running>> {
         Err("This device's counters cannot be read around a launch.".into())
     }
-}
-
-/// Which part of a [`Program`] one launch is to collect.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) enum Pass {
-    /// All of it, by running the kernel as often as that takes.
-    #[default]
-    All,
-    /// One pass, which adds to what the earlier ones left.
-    One { index: u32, earlier: Option<Vec<u8>> },
 }
 
 /// Why a source is told to rest.

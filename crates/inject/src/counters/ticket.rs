@@ -3,13 +3,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::{Dispatch, Outcome, Pass, Program, Running, Values};
+use super::{Dispatch, Outcome, Program, Running, Values};
 
 /// What became of a dispatch that was to be counted.
 pub(super) enum Collected {
     Values(Values),
-    /// The vendor's data so far, for the next pass.
-    Partial(Vec<u8>),
     /// The vendor refused, for this reason.
     Failed(String),
     Lost,
@@ -19,17 +17,15 @@ pub(super) enum Collected {
 /// Whoever waits for the values hears of them exactly once. Dropping it says that they are lost.
 pub(crate) struct Ticket {
     program: Arc<dyn Program>,
-    pass: Pass,
     receiver: Option<Box<dyn FnOnce(Collected) + Send>>,
 }
 
 impl Ticket {
     pub(super) fn new(
         program: Arc<dyn Program>,
-        pass: Pass,
         receiver: impl FnOnce(Collected) + Send + 'static,
     ) -> Self {
-        Self { program, pass, receiver: Some(Box::new(receiver)) }
+        Self { program, receiver: Some(Box::new(receiver)) }
     }
 
     /// What to collect, as [`Source::program`](super::Source::program) made it.
@@ -47,13 +43,8 @@ impl Ticket {
         self.settle(Collected::Failed(why));
     }
 
-    /// Keeps what a pass has left for the next.
-    pub(super) fn keep(mut self, partial: Vec<u8>) {
-        self.settle(Collected::Partial(partial));
-    }
-
     pub(super) fn begin(&mut self, dispatch: &Dispatch) -> Outcome<Box<dyn Running>> {
-        self.program.clone().begin(dispatch, std::mem::take(&mut self.pass))
+        self.program.clone().begin(dispatch)
     }
 
     pub(super) fn if_launched(mut self, is_launched: bool) -> Option<Self> {

@@ -14,7 +14,7 @@ use super::devices::{self, Device};
 use super::profile::Profile;
 use super::schedule::Schedule;
 use super::ticket::Collected;
-use super::{Dispatch, Outcome, Pass, Rest, Ticket, lock};
+use super::{Dispatch, Outcome, Rest, Ticket, lock};
 
 /// The top byte of a profile's handle.
 const TAG: u64 = 0x75 << 56;
@@ -140,8 +140,8 @@ pub(super) fn choose(device: &'static Device, dispatch: &Dispatch) -> Option<Tic
         };
         let (shape, origin) =
             ((dispatch.kernel, dispatch.items, dispatch.block), dispatch.origin.clone());
-        let (group, _) = lock(&made.schedule).next(&made.profile, shape);
-        Some(Ticket::new(made.profile.groups[group].program.clone(), Pass::All, move |collected| {
+        let group = lock(&made.schedule).next(&made.profile, shape);
+        Some(Ticket::new(made.profile.groups[group].program.clone(), move |collected| {
             match collected {
                 Collected::Values(values) => {
                     let due = lock(&made.schedule).deliver(&made.profile, (shape, group), values);

@@ -11,6 +11,7 @@ use super::activity::Glimpses;
 use super::launches::{Launch, Launches};
 use super::layout::{self, kind};
 use super::{devices, library};
+use crate::counters::times;
 
 const OPERATION_ALLOCATE: u32 = 1;
 const OBJECT_THREAD: u32 = 2;
@@ -61,7 +62,7 @@ impl Decoder {
         *self = Self { clocks: std::mem::take(&mut self.clocks), ..Self::default() };
     }
 
-    /// The launch of work that is wanted and has its times.
+    /// The launch of work that is wanted and has its times, or will get them from its counters.
     #[inline]
     fn timed(
         &mut self,
@@ -73,6 +74,9 @@ impl Decoder {
     ) -> Option<Launch> {
         let launch = self.launches.find(id, kind == Kind::Kernel)?;
         if start_ns == 0 || end_ns == 0 {
+            if launch.is_disturbed {
+                return Some(launch);
+            }
             self.unfinished[kind as usize - Kind::Kernel as usize] +=
                 u64::from(launch.origin.is_recorded());
             return None;
@@ -113,7 +117,11 @@ impl Decoder {
         };
         let grid = [record.grid_x, record.grid_y, record.grid_z].map(u64::from);
         kernel.set_grid(grid, [record.block_x, record.block_y, record.block_z]);
-        work::emit(&launch.origin, &kernel, Attrs::NONE);
+        if launch.is_disturbed {
+            times::meet(kernel.correlation_id, times::Half::Record(launch.origin, kernel));
+        } else {
+            work::emit(&launch.origin, &kernel, Attrs::NONE);
+        }
         Some(())
     }
 

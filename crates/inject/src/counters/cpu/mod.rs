@@ -14,7 +14,7 @@ use kernscope_format::{Platform, now_ns};
 
 use self::perf::{Event, Opened};
 use self::threads::Account;
-use super::{Dispatch, Outcome, Pass, Program, Running, Source, Ticket, Values, notice_once};
+use super::{Dispatch, Outcome, Program, Running, Source, Ticket, Values, notice_once};
 
 /// As many hardware events as any recent core counts at once without multiplexing.
 const HARDWARE_PER_PASS: usize = 4;
@@ -174,7 +174,7 @@ struct Counting {
 }
 
 impl Program for Set {
-    fn begin(self: Arc<Self>, _: &Dispatch, _: Pass) -> Outcome<Box<dyn Running>> {
+    fn begin(self: Arc<Self>, _: &Dispatch) -> Outcome<Box<dyn Running>> {
         let tids = threads::of_program().map_err(|error| {
             format!("The program's threads cannot be listed in /proc: {error}.")
         })?;

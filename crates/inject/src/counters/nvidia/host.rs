@@ -1,6 +1,6 @@
 //! CUPTI's knowledge of a chip: its metrics, how to configure them, and how to work out their values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, c_char};
 use std::sync::Mutex;
 
@@ -148,7 +148,7 @@ impl Chip {
             Config { names, image: Vec::new(), passes: 0 },
             Object::open(&self.name, self.purpose)?,
         );
-        let (pointers, host) = (config.pointers(), object.0);
+        let (pointers, host) = (config.distinct(), object.0);
         // SAFETY: the object is live, and the image has the size that CUPTI asked for.
         unsafe {
             AddMetrics {
@@ -201,6 +201,11 @@ impl Chip {
 }
 
 impl Config {
+    /// The names, each once. They point into `self`.
+    pub(super) fn distinct(&self) -> Vec<*const c_char> {
+        self.names.iter().collect::<BTreeSet<_>>().into_iter().map(|name| name.as_ptr()).collect()
+    }
+
     /// They point into `self`.
     pub(super) fn pointers(&self) -> Vec<*const c_char> {
         self.names.iter().map(|name| name.as_ptr()).collect()

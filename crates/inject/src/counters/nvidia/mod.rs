@@ -6,21 +6,26 @@
 mod api;
 mod host;
 pub(super) mod sampler;
+pub(crate) mod times;
 
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use kernscope_counters::Info;
+use kernscope_format::now_ns;
 
 use self::api::*;
 use self::host::{Chip, Config, Use};
-use super::{Dispatch, Outcome, Pass, Program, Rest, Running, Source, Ticket, lock};
+use super::{Dispatch, Outcome, Program, Rest, Running, Source, Ticket, lock};
 
 const BATCH: usize = 256;
 /// The longest that values wait in a batch.
 const PATIENCE: Duration = Duration::from_millis(200);
 const AUTO_RANGE: u32 = 1;
-const APPLICATION_REPLAY: u32 = 1;
+/// Collected with every set, in no further pass.
+const DURATION: &str = "gpu__time_duration.sum";
+/// It runs a kernel once for each pass. In the other modes, the code that CUPTI adds to a kernel in
+/// order to time it is counted too.
 const KERNEL_REPLAY: u32 = 2;
 
 pub(super) struct Gpu(Arc<Shared>);
@@ -36,8 +41,10 @@ struct Counters {
     config: Config,
 }
 
-/// The profiler, while it is enabled on a context.
+/// The profiler, while it is enabled on a context. It keeps the first counters that it is given, so
+/// others need a new session, which takes over half a second.
 struct Session {
+    counters: Arc<Counters>,
     context: usize,
     profiler: usize,
     batch: Option<Batch>,
@@ -45,11 +52,9 @@ struct Session {
 
 /// The launches since the profiler was started.
 struct Batch {
-    counters: Arc<Counters>,
     data: Vec<u8>,
-    /// The one pass that it collects, where the passes are spread over launches.
-    pass: Option<u32>,
-    tickets: Vec<Ticket>,
+    /// Each with its correlation id, and the time at which it returned.
+    launches: Vec<(Ticket, u64, u64)>,
     began: Instant,
 }
 
@@ -84,12 +89,12 @@ impl Source for Gpu {
     fn program(&self, names: &[&str]) -> Outcome<Option<Arc<dyn Program>>> {
         Ok(Some(Arc::new(Counters {
             gpu: self.0.clone(),
-            config: self.0.chip()?.configure(names)?,
+            config: self.0.chip()?.configure(&[names, &[DURATION]].concat())?,
         })))
     }
 
     fn stint(&self) -> u32 {
-        32
+        BATCH as u32
     }
 
     fn rest(&self, why: Rest) {
@@ -115,33 +120,29 @@ impl Program for Counters {
         self.config.passes
     }
 
-    fn begin(self: Arc<Self>, dispatch: &Dispatch, pass: Pass) -> Outcome<Box<dyn Running>> {
-        let mut slot = lock(&self.gpu.session);
-        let mut session =
-            match slot.take().filter(|session| session.context == dispatch.context as usize) {
-                Some(session) => session,
-                None => {
-                    // SAFETY: the context is that of a launch in progress.
-                    let enabled = unsafe {
-                        RangeEnable { ctx: dispatch.context, ..RangeEnable::NEW }.call()
-                    }?;
-                    Session {
-                        context: dispatch.context as usize,
-                        profiler: enabled.pRangeProfilerObject as usize,
-                        batch: None,
-                    }
-                }
-            };
-        if !session.batch.as_ref().is_some_and(|batch| Arc::ptr_eq(&batch.counters, &self)) {
-            session.read();
-            session.start(self.clone(), pass)?;
+    fn begin(self: Arc<Self>, dispatch: &Dispatch) -> Outcome<Box<dyn Running>> {
+        let (mut slot, context) = (lock(&self.gpu.session), dispatch.context as usize);
+        let fits = |it: &Session| it.context == context && Arc::ptr_eq(&it.counters, &self);
+        let mut session = match slot.take().filter(fits) {
+            Some(session) => session,
+            None => {
+                // SAFETY: the context is that of a launch in progress.
+                let enabled =
+                    unsafe { RangeEnable { ctx: dispatch.context, ..RangeEnable::NEW }.call() }?;
+                let profiler = enabled.pRangeProfilerObject as usize;
+                Session { context, profiler, counters: self.clone(), batch: None }
+            }
+        };
+        if session.batch.is_none() {
+            session.start()?;
         }
         *slot = Some(session);
-        Ok(Box::new(Launch(self.gpu.clone())))
+        Ok(Box::new(Launch(self.gpu.clone(), dispatch.origin.correlation_id)))
     }
 }
 
-struct Launch(Arc<Shared>);
+/// A launch on this device, with this correlation id.
+struct Launch(Arc<Shared>, u64);
 
 impl Running for Launch {
     fn end(self: Box<Self>, ticket: Option<Ticket>, _: &dyn Fn() -> bool) {
@@ -149,43 +150,35 @@ impl Running for Launch {
         let Some(batch) = session.as_mut().and_then(|session| session.batch.as_mut()) else {
             return;
         };
-        batch.tickets.extend(ticket);
-        if batch.tickets.len() == BATCH || batch.pass.is_some() {
+        batch.launches.extend(ticket.map(|ticket| (ticket, self.1, now_ns())));
+        if batch.launches.len() == BATCH {
             session.iter_mut().for_each(Session::read);
         }
     }
 }
 
 impl Session {
-    fn start(&mut self, counters: Arc<Counters>, pass: Pass) -> Outcome<()> {
-        let (pass, earlier) = match pass {
-            Pass::One { index, earlier } if counters.config.passes > 1 => (Some(index), earlier),
-            _ => (None, None),
-        };
-        let (profiler, config, names) =
-            (self.profiler as Handle, &counters.config, counters.config.pointers());
-        let ranges = if pass.is_some() { 1 } else { BATCH };
-        // SAFETY: the profiler is enabled, and the batch keeps both images until it is read.
+    fn start(&mut self) -> Outcome<()> {
+        let (profiler, config) = (self.profiler as Handle, &self.counters.config);
+        let names = config.distinct();
+        // SAFETY: the profiler is enabled, and the session keeps both images until it is read.
         unsafe {
-            let mut data = earlier.unwrap_or_default();
-            if data.is_empty() {
-                let size = RangeDataSize {
-                    pRangeProfilerObject: profiler,
-                    pMetricNames: names.as_ptr(),
-                    numMetrics: names.len(),
-                    maxNumOfRanges: ranges,
-                    maxNumRangeTreeNodes: ranges as u32,
-                    ..RangeDataSize::NEW
-                };
-                data = vec![0; size.call()?.counterDataSize];
-                RangeDataClear {
-                    pRangeProfilerObject: profiler,
-                    counterDataSize: data.len(),
-                    pCounterData: data.as_mut_ptr(),
-                    ..RangeDataClear::NEW
-                }
-                .call()?;
-            }
+            let size = RangeDataSize {
+                pRangeProfilerObject: profiler,
+                pMetricNames: names.as_ptr(),
+                numMetrics: names.len(),
+                maxNumOfRanges: BATCH,
+                maxNumRangeTreeNodes: BATCH as u32,
+                ..RangeDataSize::NEW
+            };
+            let mut data = vec![0; size.call()?.counterDataSize];
+            let clear = RangeDataClear {
+                pRangeProfilerObject: profiler,
+                counterDataSize: data.len(),
+                pCounterData: data.as_mut_ptr(),
+                ..RangeDataClear::NEW
+            };
+            clear.call()?;
             let configure = RangeConfigure {
                 pRangeProfilerObject: profiler,
                 configSize: config.image.len(),
@@ -193,57 +186,49 @@ impl Session {
                 counterDataImageSize: data.len(),
                 pCounterDataImage: data.as_mut_ptr(),
                 range: AUTO_RANGE,
-                replayMode: if pass.is_some() { APPLICATION_REPLAY } else { KERNEL_REPLAY },
-                maxRangesPerPass: ranges,
+                replayMode: KERNEL_REPLAY,
+                maxRangesPerPass: BATCH,
                 numNestingLevels: 1,
                 minNestingLevel: 1,
-                passIndex: pass.unwrap_or(0) as usize,
                 targetNestingLevel: 1,
                 ..RangeConfigure::NEW
             };
             configure.call()?;
             RangeStart { pRangeProfilerObject: profiler, ..RangeStart::NEW }.call()?;
-            self.batch =
-                Some(Batch { counters, data, pass, tickets: Vec::new(), began: Instant::now() });
+            self.batch = Some(Batch { data, launches: Vec::new(), began: Instant::now() });
         }
         Ok(())
     }
 
     /// Stops the profiler, and hands the batch's values over.
     fn read(&mut self) {
-        let Some(Batch { counters, mut data, pass, tickets, .. }) = self.batch.take() else {
-            return;
-        };
-        let profiler = self.profiler as Handle;
+        let Some(Batch { mut data, launches, .. }) = self.batch.take() else { return };
+        let (profiler, Counters { gpu, config }) = (self.profiler as Handle, &*self.counters);
         // SAFETY: the profiler was started with this data, and its context is live.
         let ranges = unsafe {
             crate::cuda::in_context(self.context as Handle, || {
                 RangeStop { pRangeProfilerObject: profiler, ..RangeStop::NEW }.call()?;
                 RangeDecode { pRangeProfilerObject: profiler, ..RangeDecode::NEW }.call()?;
+                let (image, size) = (data.as_mut_ptr(), data.len());
                 RangeCount {
-                    pCounterDataImage: data.as_mut_ptr(),
-                    counterDataImageSize: data.len(),
+                    pCounterDataImage: image,
+                    counterDataImageSize: size,
                     ..RangeCount::NEW
                 }
                 .call()
             })
         };
-        let launches = tickets.len();
-        for (index, ticket) in tickets.into_iter().enumerate() {
-            let values = match ranges.clone().map(|found| found.numTotalRanges) {
-                Ok(_) if pass.is_some_and(|pass| pass + 1 < counters.config.passes) => {
-                    return ticket.keep(data);
-                }
-                Ok(ranges) if ranges == launches => counters
-                    .gpu
-                    .chip()
-                    .and_then(|chip| chip.evaluate(&counters.config, &mut data, index)),
-                Ok(_) => Err(
-                    "Some counter values were dropped: CUPTI's ranges did not match the launches."
-                        .into(),
-                ),
-                Err(why) => Err(why),
-            };
+        let chip = ranges.and_then(|found| match found.numTotalRanges == launches.len() {
+            true => gpu.chip(),
+            false => {
+                Err("Some counter values were dropped: CUPTI's ranges did not match the launches."
+                    .into())
+            }
+        });
+        for (index, (ticket, id, returned_ns)) in launches.into_iter().enumerate() {
+            let mut values = chip.clone().and_then(|chip| chip.evaluate(config, &mut data, index));
+            let duration = values.as_mut().ok().and_then(Vec::pop).filter(|ns| ns.is_finite());
+            times::meet(id, times::Half::Times(returned_ns, duration.map(|ns| ns as u64)));
             match values {
                 Ok(values) => ticket.deliver(values.into_iter().map(|value| vec![value]).collect()),
                 Err(why) => ticket.fail(why),

@@ -42,6 +42,7 @@ pub(in crate::counters) struct Monitors {
     data: Vec<u8>,
     /// The least by which the host's clock was seen to be ahead of the end of a sample.
     offset_ns: i64,
+    has_begun: bool,
 }
 
 impl Monitors {
@@ -79,6 +80,7 @@ impl Monitors {
                 tracks,
                 data: Vec::new(),
                 offset_ns: i64::MAX,
+                has_begun: false,
             };
             let (image, names) = (&mut own.config.image, names.len());
             let configure = SamplerConfigure {
@@ -107,6 +109,12 @@ impl Monitors {
 }
 
 impl Sampler for Monitors {
+    fn stop(&mut self) {
+        let stop = SamplerStop { pPmSamplingObject: self.sampler as Handle, ..SamplerStop::NEW };
+        // SAFETY: the sampler is enabled.
+        _ = unsafe { stop.call() };
+    }
+
     fn sample(&mut self, emit: Emit) -> Outcome<()> {
         let (sampler, data, size) =
             (self.sampler as Handle, self.data.as_mut_ptr(), self.data.len());
@@ -152,8 +160,8 @@ impl Sampler for Monitors {
                     .call()?;
                     self.offset_ns =
                         self.offset_ns.min(decoded_ns.wrapping_sub(times.endTimestamp) as i64);
-                    // The first sample has no start.
-                    if times.startTimestamp != 0 {
+                    // The first sample reaches back to before sampling began.
+                    if std::mem::replace(&mut self.has_begun, true) {
                         samples.push((
                             times.startTimestamp,
                             self.chip.evaluate(

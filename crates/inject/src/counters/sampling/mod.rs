@@ -2,7 +2,7 @@
 
 mod gauges;
 
-use std::sync::{LazyLock, Mutex, Once};
+use std::sync::{LazyLock, Mutex};
 
 use kernscope_core::api::Api;
 use kernscope_core::{Backend, Flush, intern, recorder};
@@ -20,12 +20,15 @@ pub(super) type Emit<'a> = &'a mut dyn FnMut(u64, &str, &str, f64);
 pub(super) trait Sampler: Send {
     /// Gives what is new. After a failure it is not asked again.
     fn sample(&mut self, emit: Emit) -> Outcome<()>;
+
+    /// The next sample is the last.
+    fn stop(&mut self) {}
 }
 
 static INTERVAL_NS: LazyLock<Option<u64>> =
     LazyLock::new(|| std::env::var(variables::SAMPLE_NS).ok()?.parse().ok());
-/// The devices in use, and whether their samplers have been started.
-static USED: Mutex<Vec<(&Device, bool)>> = Mutex::new(Vec::new());
+/// The devices in use.
+static USED: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
 pub(super) fn device_added(device: &'static Device) {
     // Sampling wakes a GPU and takes its counters, so one that the program leaves alone is left.
@@ -38,13 +41,20 @@ pub(super) fn device_added(device: &'static Device) {
 pub(crate) fn device_used(id: impl FnOnce() -> u32) {
     let Some(device) = INTERVAL_NS.and_then(|_| devices::find(id())) else { return };
     let mut used = lock(&USED);
-    if !used.iter().any(|(known, _)| std::ptr::eq(*known, device)) {
-        used.push((device, false));
+    if used.contains(&device.record.id) {
+        return;
     }
+    used.push(device.record.id);
     drop(used);
-    static ONCE: Once = Once::new();
-    static SAMPLING: Sampling = Sampling(Mutex::new(Vec::new()));
-    ONCE.call_once(|| kernscope_core::register(&SAMPLING));
+    let started = kernscope_core::quietly(|| start(device)).into_iter();
+    let samplers = started.filter_map(|it| it.inspect_err(|why| tell(device, why)).ok()).collect();
+    // Only now, so that they end before the exit handlers that starting them has added.
+    kernscope_core::register(Box::leak(Box::new(Sampling(device, Mutex::new(samplers)))));
+}
+
+fn tell(device: &Device, why: &str) {
+    let text = format!("Some samples of device {} are missing. {why}", device.record.id);
+    notice_once(device.platform, &text);
 }
 
 fn start(device: &Device) -> Vec<Outcome<Box<dyn Sampler>>> {
@@ -78,7 +88,7 @@ fn start(device: &Device) -> Vec<Outcome<Box<dyn Sampler>>> {
     }
 }
 
-struct Sampling(Mutex<Vec<(&'static Device, Box<dyn Sampler>)>>);
+struct Sampling(&'static Device, Mutex<Vec<Box<dyn Sampler>>>);
 
 impl Backend for Sampling {
     fn apis(&self) -> &[&'static Api] {
@@ -86,25 +96,8 @@ impl Backend for Sampling {
     }
 
     fn flush(&self, why: Flush) {
-        let tell = |device: &Device, why: &String| {
-            notice_once(
-                device.platform,
-                &format!("Some samples of device {} are missing. {why}", device.record.id),
-            );
-        };
-        let (mut samplers, mut new) = (lock(&self.0), Vec::new());
-        if why == Flush::Periodic {
-            new.extend(lock(&USED).iter_mut().filter_map(|(device, is_started)| {
-                (!std::mem::replace(is_started, true)).then_some(*device)
-            }));
-        }
-        for device in new {
-            let started = start(device)
-                .into_iter()
-                .filter_map(|it| it.inspect_err(|why| tell(device, why)).ok());
-            samplers.extend(started.map(|sampler| (device, sampler)));
-        }
-        samplers.retain_mut(|(device, sampler)| {
+        let device = self.0;
+        lock(&self.1).retain_mut(|sampler| {
             let mut emit = |start_ns, name: &str, unit: &str, value: f64| {
                 if value.is_finite() && recorder::level().is_some() {
                     let (name, unit, device) = (intern(name), intern(unit), device.record.id);
@@ -114,6 +107,9 @@ impl Backend for Sampling {
                     );
                 }
             };
+            if why == Flush::Final {
+                sampler.stop();
+            }
             sampler.sample(&mut emit).inspect_err(|why| tell(device, why)).is_ok()
                 && why != Flush::Final
         });
