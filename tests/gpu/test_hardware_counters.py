@@ -34,12 +34,14 @@ def test_values_agree_with_ncu(kernscope, nvcc, query):
         assert moved[0] == pytest.approx(moved[1], rel=0.05)
 
 
-@pytest.mark.parametrize("method, options", [("spread", []), ("replayed", ["--replay"])])
-def test_the_report_says_what_bounds_each_kernel(kernscope, nvcc, report, method, options):
-    passes = json.loads(kernscope("counters", "--passes=roofline", "--json").stdout)["passes"]
+@pytest.mark.parametrize(
+    "method, preset, options", [("spread", "memory", []), ("replayed", "roofline", ["--replay"])]
+)
+def test_the_report_says_what_bounds_each_kernel(kernscope, nvcc, report, method, preset, options):
+    passes = json.loads(kernscope("counters", "--passes", preset, "--json").stdout)["passes"]
     count = 1 if options else 2 * passes
     done = kernscope(
-        "record", "-o", "out", "--counters=roofline", *options, "--", nvcc("bounds"), count
+        "record", "-o", "out", "--counters", preset, *options, "--", nvcc("bounds"), count
     )
     print(done.stderr)
     assert done.stdout == f"{count}\n" and "warning" not in done.stderr
@@ -48,8 +50,11 @@ def test_the_report_says_what_bounds_each_kernel(kernscope, nvcc, report, method
     bounds = {name: it["bound"] for name, it in kernels.items()}
     assert bounds == {"copy": "memory", "gemm": "compute", "reduce": "memory", "tiny": "latency"}
     gemm = kernels["gemm"]
-    assert gemm["method"] == method and gemm["roofline"]
-    assert gemm["counters"]["fp32_flops"]["mean"] == pytest.approx(2 * 2048**3, rel=0.01)
+    assert gemm["method"] == method
+    assert kernels["copy"]["counters"]["dram_pct"]["mean"] > 60
+    if preset == "roofline":
+        assert gemm["roofline"]
+        assert gemm["counters"]["fp32_flops"]["mean"] == pytest.approx(2 * 2048**3, rel=0.01)
 
 
 def test_sampling_sees_the_traffic_of_kernels(kernscope, nvcc, query):

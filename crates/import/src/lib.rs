@@ -11,15 +11,17 @@
 //! # Ok(()) }
 //! ```
 
-#![allow(dead_code)]
-
 mod calls;
+mod database;
 mod detect;
 mod json;
 mod kineto;
 pub mod limits;
+mod nsys;
 mod number;
 mod plan;
+mod rocprof;
+mod rpd;
 mod sink;
 mod source;
 

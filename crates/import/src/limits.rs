@@ -15,3 +15,5 @@ pub const LAYERS: usize = 3;
 pub const PROCESSES: usize = 512;
 /// Folders inside each other.
 pub const FOLDER_DEPTH: usize = 16;
+/// SQLite's steps for each byte of a database, whose views might never end. Real ones take under ten.
+pub const SQL_STEPS: u64 = 500;

@@ -7,13 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use kernscope_capture::Capture;
 use tempfile::NamedTempFile;
 
+use crate::database::Database;
 use crate::detect::detect;
 use crate::sink::{Job, in_file};
-use crate::{Format, kineto, limits};
+use crate::{Format, kineto, limits, nsys, rocprof, rpd};
 
 /// One trace to import.
 #[derive(Debug)]
@@ -38,6 +39,8 @@ pub struct Plan {
     /// How many bytes of the inputs have been read.
     pub progress: AtomicU64,
     seen: HashSet<PathBuf>,
+    /// The input of each run of CSV files.
+    runs: HashMap<PathBuf, usize>,
     /// Copies of what came through pipes, which can be read only once.
     copies: Vec<NamedTempFile>,
 }
@@ -49,6 +52,7 @@ impl Plan {
         for path in paths {
             in_file(path, plan.add(path))?;
         }
+        plan.drop_repeats();
         Ok(plan)
     }
 
@@ -64,9 +68,42 @@ impl Plan {
         };
         if self.is_new(&file)? {
             let format = detect(&file)?.map_err(|why| anyhow!(why))?;
-            self.inputs.push(Input { path: path.to_owned(), format, files: vec![file] });
+            self.push(path.to_owned(), format, file);
         }
         Ok(())
+    }
+
+    fn push(&mut self, path: PathBuf, format: Format, file: PathBuf) {
+        let (run, next) = (rocprof::csv::run_of(&path), self.inputs.len());
+        match if format == Format::Csv { *self.runs.entry(run).or_insert(next) } else { next } {
+            place if place < next => self.inputs[place].files.push(file),
+            _ => self.inputs.push(Input { path, format, files: vec![file] }),
+        }
+    }
+
+    /// rocprofv3 may write one run in several formats, of which the fullest is read.
+    fn drop_repeats(&mut self) {
+        let run = |input: &Input| match input.format {
+            Format::Kineto => None,
+            Format::Csv => Some(rocprof::csv::run_of(&input.path)),
+            _ => Some(input.path.with_file_name(format!(
+                "{}*",
+                input.path.file_name()?.to_str()?.rsplit_once("results.")?.0
+            ))),
+        };
+        let order = [Format::Sqlite, Format::Json, Format::Csv, Format::Perfetto];
+        let mut best = HashMap::default();
+        for format in order {
+            let inputs = self.inputs.iter().filter(|input| input.format == format);
+            inputs.filter_map(run).for_each(|run| _ = best.entry(run).or_insert(format));
+        }
+        let before = self.inputs.len();
+        self.inputs.retain(|input| run(input).is_none_or(|run| best[&run] == input.format));
+        if self.inputs.len() < before {
+            self.notes.push(
+                "Some runs are there in several formats; the fullest of each is read.".into(),
+            );
+        }
     }
 
     fn copy(&mut self, mut pipe: impl io::Read) -> Result<PathBuf> {
@@ -133,9 +170,7 @@ impl Plan {
                 self.walk(&path, depth + 1, others)?;
             } else if path.is_file() && self.is_new(&path)? {
                 match in_file(&path, detect(&path))? {
-                    Ok(format) => {
-                        self.inputs.push(Input { files: vec![path.clone()], path, format })
-                    }
+                    Ok(format) => self.push(path.clone(), format, path),
                     Err(why) => others.push((path, why)),
                 }
             }
@@ -178,9 +213,19 @@ impl Input {
     }
 
     fn import(&self, job: &Job) -> Result<()> {
-        let read = match self.format {
-            Format::Kineto => kineto::import,
+        let file = &self.files[0];
+        let result = match self.format {
+            Format::Kineto => kineto::import(job, file),
+            Format::Csv => rocprof::csv::import(job, &self.files),
+            Format::Json => rocprof::json::import(job, file),
+            Format::Perfetto => rocprof::perfetto::import(job, file),
+            Format::Sqlite => Database::open(job, file).and_then(|db| match db {
+                _ if db.has("rocpd_op", "id") => rpd::import(job, &db),
+                _ if db.has("rocpd_metadata", "tag") => rocprof::rocpd::import(job, &db),
+                _ if db.has("StringIds", "value") => nsys::import(job, &db),
+                _ => bail!("it is an SQLite database, but not of rocpd, rpd or Nsight Systems"),
+            }),
         };
-        in_file(&self.path, read(job, &self.files[0]))
+        in_file(&self.path, result)
     }
 }

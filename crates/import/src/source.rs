@@ -59,9 +59,11 @@ impl<'a> Source<'a> {
         Err(io::Error::other(format!("it is compressed more than {} times over", limits::LAYERS)))
     }
 
-    /// How many bytes it has given.
-    pub fn delivered(&self) -> u64 {
-        self.delivered
+    /// A file's first megabyte.
+    pub fn head(path: &Path) -> io::Result<Vec<u8>> {
+        let mut head = Vec::new();
+        Source::open(path, &AtomicU64::new(0))?.take(1 << 20).read_to_end(&mut head)?;
+        Ok(head)
     }
 }
 

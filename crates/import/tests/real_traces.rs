@@ -18,7 +18,7 @@ fn load(path: &Path) -> Loaded {
 fn every_file_gives_its_expected_figures() {
     let Some(data) = shared_data() else { return };
     let expected = std::fs::read_to_string(data.join("EXPECTED.tsv")).unwrap();
-    for line in expected.lines().skip(1).filter(|line| line.starts_with("kineto")) {
+    for line in expected.lines().skip(1) {
         let (file, figures) = line.split_once('\t').unwrap();
         let loaded = load(&data.join(file));
         let mut kernels = loaded.all::<Kernel>();
@@ -26,6 +26,12 @@ fn every_file_gives_its_expected_figures() {
         let ns: u64 = kernels.iter().map(|kernel| kernel.end_ns - kernel.start_ns).sum();
         let (copies, fills) = (loaded.all::<MemoryCopy>().len(), loaded.all::<Fill>().len());
         assert_eq!(format!("{}\t{ns}\t{copies}\t{fills}", kernels.len()), figures, "{file}");
-        assert_eq!(loaded.trace.warnings(), [""; 0], "{file}");
+        let warnings = usize::from(file.ends_with("rtx3060-graphs.sqlite"));
+        assert_eq!(
+            loaded.trace.warnings().len(),
+            warnings,
+            "{file}: {:?}",
+            loaded.trace.warnings()
+        );
     }
 }

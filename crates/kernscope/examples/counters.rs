@@ -27,10 +27,14 @@ fn choose(kernel: &KernelRecord) -> Option<Profile> {
         return None;
     }
     let batch = std::env::var("BATCH").map_or(4, |text| text.parse().unwrap());
-    let names: Vec<_> =
+    let mut names: Vec<_> =
         walk.all[walk.tried..].iter().take(batch).map(|counter| counter.name.text()).collect();
     walk.tried += names.len();
-    Profile::new(kernel.device, &names).ok()
+    Profile::new(kernel.device, &names).ok().or_else(|| {
+        // A vendor may list counters that it cannot collect for a kernel.
+        names.retain(|name| Profile::new(kernel.device, &[name]).is_ok());
+        Profile::new(kernel.device, &names).ok()
+    })
 }
 
 struct Counters;

@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-constexpr int FLOATS = 1 << 28, SIDE = 2048, TILE = 16, EACH = 4;
+constexpr int FLOATS = 1 << 28, SIDE = 2048, TILE = 16, EACH = 8;
 
 extern "C" __global__ void copy(const float4 *from, float4 *to) {
     size_t at = blockIdx.x * blockDim.x + threadIdx.x;
