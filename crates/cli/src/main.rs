@@ -43,8 +43,7 @@ enum Command {
     #[command(flatten)]
     Live(live::Command),
     Counters(counters::Args),
-    #[command(flatten)]
-    Rocprofv3(rocprofv3::Command),
+    Rocprofv3(Box<rocprofv3::Flags>),
     #[command(subcommand)]
     Sdk(sdk::Command),
     #[command(flatten)]
@@ -64,7 +63,7 @@ fn main() -> ExitCode {
         Command::Imports(command) => command.run(),
         Command::Live(command) => command.run(),
         Command::Counters(args) => counters::run(args),
-        Command::Rocprofv3(command) => command.run(),
+        Command::Rocprofv3(flags) => rocprofv3::run(*flags),
         Command::Sdk(command) => command.run(),
         Command::Manual(command) => command.run(),
         Command::Collect(args) => record::collect::run(args),

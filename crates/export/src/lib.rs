@@ -14,10 +14,15 @@
 
 mod companions;
 mod fields;
+pub mod flame;
+mod json;
+pub mod kineto;
 mod lanes;
 mod levels;
 mod names;
+pub mod otf2;
 pub mod perfetto;
+pub mod rocprof;
 mod select;
 
 pub use select::{Filter, RowTest, Selection, Sieve};

@@ -78,3 +78,16 @@ pub(crate) const FLAGS: [(u32, &str); 6] = [
     (flags::WHOLE_GRAPH, "whole_graph"),
     (flags::FAILED, "failed"),
 ];
+
+/// A different file name for each process: its rank, if it has one, and its pid.
+pub(crate) fn stems(processes: &[&ProcessTrace]) -> Vec<String> {
+    let mut seen = foldhash::HashMap::<String, u32>::default();
+    let stem = |process: &&ProcessTrace| {
+        let rank = process.rank().map_or(String::new(), |rank| format!("rank{rank}_"));
+        let (pid, count) =
+            (process.info.pid, seen.entry(format!("{rank}{}", process.info.pid)).or_default());
+        *count += 1;
+        if *count == 1 { format!("{rank}{pid}") } else { format!("{rank}n{count}_{pid}") }
+    };
+    processes.iter().map(stem).collect()
+}

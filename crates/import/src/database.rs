@@ -1,10 +1,10 @@
 //! An SQLite file that another tool wrote, which may be compressed, cut short or damaged.
 
 use std::cell::Cell;
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
@@ -57,8 +57,18 @@ impl<'a> Datum<'a> {
 impl Database {
     pub fn open(job: &Job, file: &Path) -> Result<Self> {
         let (mut source, mut copy) = (job.open(file)?, None);
-        if source.is_compressed {
-            io::copy(&mut source, copy.insert(NamedTempFile::new()?))?;
+        let mut head = [0; 18];
+        source.read_exact(&mut head).context("it is cut short in its header")?;
+        let page_bytes = Some(u16::from_be_bytes([head[16], head[17]]).into())
+            .filter(|it| *it > 1)
+            .unwrap_or(1u64 << 16);
+        // SQLite would fill a page that is cut short with zeros, and read them as values.
+        let mut is_cut = false;
+        if source.is_compressed || file.metadata()?.len() % page_bytes != 0 {
+            let copy = copy.insert(NamedTempFile::new()?);
+            let bytes = io::copy(&mut head.chain(&mut source), copy)?;
+            copy.as_file().set_len(bytes - bytes % page_bytes)?;
+            is_cut = source.is_cut || bytes % page_bytes != 0;
         }
         let path = std::path::absolute(copy.as_ref().map_or(file, NamedTempFile::path))?;
         let mut connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
@@ -73,7 +83,7 @@ impl Database {
         };
         connection.progress_handler(1000, Some(is_spent))?;
         connection.query_row("SELECT count(*) FROM sqlite_master", [], |_| Ok(()))?;
-        Ok(Self { connection, is_damaged: source.is_cut.into(), _copy: copy })
+        Ok(Self { connection, is_damaged: is_cut.into(), _copy: copy })
     }
 
     /// Whether a table has a column.

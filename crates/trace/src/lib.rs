@@ -32,7 +32,7 @@ use std::path::Path;
 
 use foldhash::HashMap;
 use kernscope_capture::{Capture, Result, Run, collect};
-use kernscope_format::Name;
+use kernscope_format::{Name, StackFrame};
 
 pub use clock::DeviceClock;
 pub use events::{Event, Events};
@@ -112,6 +112,17 @@ impl Trace {
     #[inline]
     pub fn kernel_name(&self, name: Name) -> &str {
         self.strings.demangled(name)
+    }
+
+    /// A frame as `function (file:line)`, or with its library where the file is not known.
+    pub fn frame_label(&self, frame: &StackFrame) -> String {
+        let (function, object) = (self.kernel_name(frame.function), self.text(frame.object));
+        let object = object.rsplit('/').next().unwrap_or_default();
+        match (function, self.text(frame.file)) {
+            ("", _) => format!("{object}+{:#x}", frame.address),
+            (_, "") => format!("{function} ({object})"),
+            (_, file) => format!("{function} ({file}:{})", frame.line),
+        }
     }
 
     /// One more than the largest [`Name`]. Equal texts have equal names, so a `Vec` of this length

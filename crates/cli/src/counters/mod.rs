@@ -12,13 +12,13 @@ use kernscope_counters::{Definitions, variables};
 use regex::RegexBuilder;
 use serde_json::json;
 
-pub use self::options::Options;
+pub use self::options::{Options, launches, pattern};
 use crate::record::hooks;
 use crate::system::probe;
 use crate::units::{counted, one_line};
 
 /// List a device's counters and derived metrics
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = "Examples:
   kernscope counters dram
   kernscope counters --passes roofline

@@ -48,7 +48,8 @@ pub fn pattern(text: &str) -> Result<String> {
     Ok(regex_lite::Regex::new(text).map(|_| text.into())?)
 }
 
-fn launches(text: &str) -> Result<String, String> {
+/// Checks a range of launches.
+pub fn launches(text: &str) -> Result<String, String> {
     text.parse::<Launches>().map(|_| text.into())
 }
 

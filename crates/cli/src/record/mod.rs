@@ -84,9 +84,7 @@ pub struct Recording {
 /// Runs the subcommand.
 pub fn run(args: Args) -> Result<ExitCode> {
     // Checked first, so that a mistyped command neither leaves a capture nor replaces one.
-    if let Err(error) = child::check_runnable(&args.command[0]) {
-        return Err(error).with_context(|| format!("cannot run {}", args.command[0].display()));
-    }
+    check_runnable(&args.command[0])?;
     crate::library::path()?;
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]).envs(args.settings.environment()?);
@@ -101,6 +99,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         summary::print(&recording.outcome, &capture, &shown);
     }
     Ok(recording.exit())
+}
+
+/// Fails if a program cannot be started.
+pub fn check_runnable(program: &std::ffi::OsStr) -> Result<()> {
+    child::check_runnable(program).with_context(|| format!("cannot run {}", program.display()))
 }
 
 /// Runs `command` to its end, recording it into `capture`. It must already have the variables of

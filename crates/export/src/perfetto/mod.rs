@@ -2,11 +2,14 @@
 
 mod flows;
 mod intern;
+mod ipc;
 mod layout;
 mod native;
 mod proto;
 mod recording;
+mod rocprofv3;
 mod sequence;
+mod service;
 mod tracks;
 mod wire;
 
@@ -18,6 +21,7 @@ use anyhow::Result;
 
 use crate::Selection;
 use sequence::{Sequence, Sink};
+pub use service::{Session, write_through};
 
 /// The names of tracks, categories and arguments.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,6 +29,8 @@ pub enum Style {
     /// Kernscope's own, which has every record and field.
     #[default]
     Native,
+    /// rocprofv3's, so that queries written for it work.
+    Rocprofv3(crate::rocprof::Options),
 }
 
 /// Writes a trace file.
@@ -37,6 +43,9 @@ fn stream(selection: &Selection, style: Style, sink: &mut dyn Sink) -> Result<()
     for process in selection.processes() {
         match style {
             Style::Native => native::write(&mut out, &mut ids, selection, process)?,
+            Style::Rocprofv3(options) => {
+                rocprofv3::write(&mut out, &mut ids, selection, process, options)?
+            }
         }
         out.spill()?;
     }

@@ -4,9 +4,11 @@ mod ranges;
 mod sets;
 mod sieve;
 
-use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
-use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, bail, ensure};
 use kernscope_format::{Kind, Name, Row};
@@ -19,7 +21,7 @@ pub use sieve::Sieve;
 const PROGRESS_STEP: u64 = 1 << 16;
 
 /// Says whether to keep a record.
-pub type RowTest = Box<dyn Fn(Row) -> bool>;
+pub type RowTest = Box<dyn Fn(Row) -> bool + Sync>;
 
 /// What to keep. An event must pass every part; the default keeps all.
 #[derive(Default)]
@@ -64,15 +66,13 @@ impl Filter {
 /// A regular expression that runs once for each name.
 struct Pattern {
     regex: Regex,
-    answers: Vec<Cell<Option<bool>>>,
+    answers: Vec<OnceLock<bool>>,
 }
 
 impl Pattern {
     fn matches<'t>(&self, name: Name, text: impl FnOnce() -> &'t str) -> bool {
         let Some(known) = self.answers.get(name.0 as usize) else { return false };
-        let answer = known.get().unwrap_or_else(|| self.regex.is_match(text()));
-        known.set(Some(answer));
-        answer
+        *known.get_or_init(|| self.regex.is_match(text()))
     }
 }
 
@@ -85,8 +85,9 @@ pub struct Selection<'a> {
     marker: Option<Pattern>,
     kernel: Option<Pattern>,
     /// By process and kind, what the latest pass over that kind kept.
-    kept: Vec<[Cell<u64>; Kind::LIMIT]>,
-    progress: Option<Rc<dyn Fn(u64)>>,
+    kept: Vec<[AtomicU64; Kind::LIMIT]>,
+    progress: Option<Box<dyn Fn(u64) + Sync>>,
+    left_out: Mutex<BTreeMap<&'static str, u64>>,
 }
 
 impl<'a> Selection<'a> {
@@ -97,11 +98,11 @@ impl<'a> Selection<'a> {
                 && (filter.processes.is_empty() || filter.processes.contains(&process.index))
         };
         let pattern = |regex: &Option<Regex>| {
-            let answers = || vec![Cell::new(None); trace.name_count()];
+            let answers = || vec![OnceLock::new(); trace.name_count()];
             regex.clone().map(|regex| Pattern { regex, answers: answers() })
         };
         let at = |offset_ns: u64| trace.span().0.saturating_add(offset_ns);
-        let no_counts = |_| std::array::from_fn(|_| Cell::new(0));
+        let no_counts = |_| std::array::from_fn(|_| AtomicU64::new(0));
         let selection = Self {
             trace,
             processes: trace.processes().iter().filter(is_chosen).collect(),
@@ -110,6 +111,7 @@ impl<'a> Selection<'a> {
             kernel: pattern(&filter.kernel),
             kept: trace.processes().iter().map(no_counts).collect(),
             progress: None,
+            left_out: Mutex::default(),
             filter,
         };
         selection.check()?;
@@ -144,8 +146,8 @@ impl<'a> Selection<'a> {
     }
 
     /// Calls `report` now and then with the number of events read since the last call.
-    pub fn on_progress(&mut self, report: impl Fn(u64) + 'static) {
-        self.progress = Some(Rc::new(report));
+    pub fn on_progress(&mut self, report: impl Fn(u64) + Sync + 'static) {
+        self.progress = Some(Box::new(report));
     }
 
     /// The whole trace.
@@ -158,6 +160,29 @@ impl<'a> Selection<'a> {
         &self.processes
     }
 
+    /// Those of them that have events, or else the first.
+    pub fn with_events(&self) -> Vec<&'a ProcessTrace> {
+        let has_events = |it: &&ProcessTrace| {
+            Kind::ALL.iter().any(|kind| kind.is_event() && it.count(*kind) > 0)
+        };
+        let all: Vec<_> = self.processes.iter().copied().filter(has_events).collect();
+        if all.is_empty() { self.processes.iter().copied().take(1).collect() } else { all }
+    }
+
+    /// Counts an event that a writer has kept with its own [`Sieve`].
+    pub fn count(&self, process: &ProcessTrace, kind: Kind) {
+        self.kept[process.index][kind as usize].fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn leave_out(&self, what: &'static str) {
+        *self.left_out.lock().unwrap_or_else(PoisonError::into_inner).entry(what).or_default() += 1;
+    }
+
+    /// What writers have had no place for since this was last asked, with counts.
+    pub fn left_out(&self) -> BTreeMap<&'static str, u64> {
+        std::mem::take(&mut self.left_out.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
     /// Prepares the filter for a process, which may take a pass over its events.
     pub fn sieve(&self, process: &ProcessTrace) -> Sieve<'_> {
         Sieve::new(self, process)
@@ -165,7 +190,7 @@ impl<'a> Selection<'a> {
 
     /// How many events of a kind a writer was given.
     pub fn written(&self, kind: Kind) -> u64 {
-        self.kept.iter().map(|counts| counts[kind as usize].get()).sum()
+        self.kept.iter().map(|counts| counts[kind as usize].load(Relaxed)).sum()
     }
 
     pub(crate) fn overlaps_window(&self, start_ns: u64, end_ns: u64) -> bool {
@@ -193,7 +218,7 @@ impl<'a> Selection<'a> {
             }
         }
         for &kind in kinds {
-            self.kept[process.index][kind as usize].set(kept[kind as usize]);
+            self.kept[process.index][kind as usize].store(kept[kind as usize], Relaxed);
         }
         Ok(())
     }

@@ -21,7 +21,11 @@ pub struct Begun {
 impl Kineto {
     pub(super) fn call(&mut self, event: &mut Event, (start_ns, end_ns): (u64, u64)) -> Result<()> {
         self.note_process(event);
-        let function = event.name.text();
+        // Our own exports give some calls the names that readers know.
+        let function = Some(event.take("true name"))
+            .filter(|name| name.is_some())
+            .unwrap_or(event.name)
+            .text();
         let (correlation_id, external_id) =
             (event.take("correlation").u64(), event.take_external_id());
         let call = Call {
@@ -97,8 +101,11 @@ impl Kineto {
             bytes: bytes.unsigned_abs(),
             device: if is_host { HOST } else { device.u32() },
             tid: event.thread(),
-            action: if bytes < 0 { Action::RELEASE } else { Action::ACQUIRE },
-            memory: Memory::TENSOR,
+            action: if bytes <= 0 { Action::RELEASE } else { Action::ACQUIRE },
+            memory: str::from_utf8(event.take("Memory").raw)
+                .ok()
+                .and_then(Memory::from_label)
+                .unwrap_or(Memory::TENSOR),
             ..Allocation::default()
         };
         event.rest(&mut self.attrs);

@@ -128,16 +128,17 @@ impl<R: Read> Read for Bounded<'_, R> {
 struct Row<'a>(&'a Header, &'a ByteRecord);
 
 impl<'a> Row<'a> {
+    fn cell(&self, column: Column) -> &'a [u8] {
+        self.0.places[column as usize].and_then(|at| self.1.get(at)).unwrap_or_default()
+    }
+
     fn text(&self, column: Column) -> &'a [u8] {
-        self.0.places[column as usize]
-            .and_then(|at| self.1.get(at))
-            .unwrap_or_default()
-            .trim_ascii()
+        self.cell(column).trim_ascii()
     }
 
     /// Without the quote that keeps a spreadsheet from running it.
     fn name(&self, column: Column) -> &'a [u8] {
-        match self.text(column) {
+        match self.cell(column) {
             [b'\'', rest @ ..]
                 if rest.first().is_some_and(|first| b"=+-@'\t\r".contains(first)) =>
             {
