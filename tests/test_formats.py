@@ -203,7 +203,7 @@ def test_csv_is_read_as_users_save_it(kernscope, totals, query, tmp_path):
         (tmp_path / name).write_bytes(save(rows))
         assert query(TOTALS, name) == [totals], name
     rows[2][9] = "1.79E+18"
-    (tmp_path / "rounded").write_text(as_saved(rows))
+    (tmp_path / "rounded").write_text(as_saved(rows, newline="\r\n"))
     said = kernscope("import", "rounded", "-o", "new", status=1).stderr
     assert "line 3: Start_Timestamp is `1.79E+18`" in said and not (tmp_path / "new").exists()
 

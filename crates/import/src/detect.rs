@@ -61,7 +61,8 @@ pub fn detect(path: &Path) -> Result<Result<Format, String>> {
                 _ if head.starts_with(b"PK\x03\x04") => {
                     "it is a zip archive or a workbook; unpack it, or save it as CSV"
                 }
-                Some(b'{' | b'[') => "it is JSON, but neither Kineto's nor rocprofv3's",
+                _ if has("Correlation_Id") => "it is like rocprofv3's CSV, but lacks a column: a trace needs the kind, the name and both timestamps",
+Some(b'{' | b'[') => "it is JSON, but neither Kineto's nor rocprofv3's",
                 _ => "it is in no format that Kernscope reads",
             }
             .into()));

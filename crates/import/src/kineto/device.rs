@@ -93,7 +93,7 @@ impl Kineto {
     fn set_geometry(&mut self, kernel: &mut Kernel, grid: [u64; 3], block: [u64; 3], is_ext: bool) {
         let is_sdk = self.header.is_rocprofiler_sdk();
         let volume = block.into_iter().fold(1, u64::saturating_mul);
-        self.geometry.is_swapped |= is_sdk && volume > MAX_BLOCK;
+        self.geometry.is_swapped |= volume > MAX_BLOCK;
         let (items, block) = match (self.geometry.is_swapped, is_ext && !is_sdk) {
             (true, _) => (block, grid),
             (_, true) => (grid, block),

@@ -125,6 +125,12 @@ impl<R: Read> Read for Bounded<'_, R> {
     }
 }
 
+/// Whether it is like `1.024E+03`, and not like `1.79E+18`.
+fn has_every_digit(text: &[u8]) -> bool {
+    let parts = str::from_utf8(text).ok().and_then(|text| text.split_once('.')?.1.split_once(['e', 'E']));
+    parts.is_some_and(|(decimals, exponent)| exponent.parse().is_ok_and(|it: usize| it <= decimals.len()))
+}
+
 struct Row<'a>(&'a Header, &'a ByteRecord);
 
 impl<'a> Row<'a> {
@@ -157,14 +163,14 @@ impl<'a> Row<'a> {
         )
     }
 
-    /// A number with an exponent has lost its last digits, and `1.000` may be a thousand.
+    /// A number with an exponent may have lost its last digits, and `1.000` may be a thousand.
     fn number(&self, column: Column) -> Result<u64> {
         let text = self.text(column);
         let text = [&b".0"[..], b".00", b",0", b",00"]
             .iter()
             .find_map(|end| text.strip_suffix(*end))
             .unwrap_or(text);
-        let is_plain = text.starts_with(b"0x") || text.iter().all(u8::is_ascii_digit);
+        let is_plain = text.starts_with(b"0x") || text.iter().all(u8::is_ascii_digit) || has_every_digit(text);
         let is_needed = matches!(column, Start | End) && self.0.places[column as usize].is_some();
         let number = if text.is_empty() && !is_needed { Some(0) } else { number::unsigned(text) };
         number.filter(|_| is_plain).ok_or_else(|| self.refuse(column, "a whole number in full"))
@@ -254,13 +260,15 @@ impl Run {
         while rows.read_byte_record(&mut record)? {
             taken.set(0);
             let row = Row(header, &record);
+            // After a carriage return, the reader's own count is one behind.
+            let own = header.lines_above as u64 + record.position().map_or(0, csv::Position::line);
+            line = own.max(line + 1);
             if record == header.titles || record.iter().all(|cell| cell.trim_ascii().is_empty()) {
                 continue;
             }
             if let Some(line) = short {
                 return Err(anyhow!("line {line} has fewer cells than the header"));
             }
-            line = header.lines_above as u64 + record.position().map_or(0, csv::Position::line);
             let surplus =
                 record.iter().skip(header.titles.len()).any(|cell| !cell.trim_ascii().is_empty());
             ensure!(!surplus, "line {line} has more cells than the header");
