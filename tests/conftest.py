@@ -1,11 +1,14 @@
 """What the Python tests share. `scripts/test` builds the command before it runs them."""
 
+import contextlib
 import csv
 import functools
 import json
 import os
 import re
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -138,3 +141,35 @@ def pfquery(tmp_path):
         return list(csv.reader(text.splitlines(keepends=True)))[1:]
 
     return run
+
+
+@pytest.fixture
+def background(binary, tmp_path):
+    """Starts `kernscope record -o out` in a process group that is killed after the test."""
+    started = []
+
+    def start(*args, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        words = [binary, "record", "-o", "out", *map(str, args)]
+        started.append(subprocess.Popen(words, cwd=tmp_path, process_group=0, **pipes | options))
+        return started[-1]
+
+    yield start
+    for job in started:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(job.pid, signal.SIGKILL)
+        job.wait()
+
+
+@pytest.fixture
+def until():
+    """Waits for a function to give something true, and gives that."""
+
+    def wait(found):
+        deadline = time.monotonic() + 60
+        while not (value := found()):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return value
+
+    return wait

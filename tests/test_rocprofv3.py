@@ -62,6 +62,12 @@ def test_processes_do_not_replace_each_others_files(kernscope, steps, query, tmp
     assert query("SELECT count(*) FROM kernels GROUP BY pid") == [(5,)] * 3
 
 
+def test_only_selected_regions_are_recorded(kernscope, steps, query):
+    program = [steps, *"launch=10 resume launch=5 pause launch=10 finish".split()]
+    kernscope("rocprofv3", "--kernel-trace", "--selected-regions", "-d", "out", "--", *program)
+    assert query("SELECT count(*) FROM kernels") == [(5,)]
+
+
 JOBS = [{"pmc": ["cpu_time"], "kernel_iteration_range": "[2-3]"}, {"pmc": ["cpu_page_faults"]}]
 YAML = "jobs:\n  - pmc: [cpu_time]\n    kernel_iteration_range: ['[2-3]']\n  - pmc:\n    - cpu_page_faults\n"
 

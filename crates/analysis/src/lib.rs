@@ -15,6 +15,7 @@ mod postmortem;
 mod report;
 mod stats;
 mod summary;
+mod whole_run;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};

@@ -93,7 +93,7 @@ pub(crate) fn examine(
 ) -> Option<PostMortem> {
     let is_abrupt = match process.exit {
         Some(exit) => exit.ending == Ending::VANISHED || exit.code != 0,
-        None if trace.is_live() => true,
+        None if trace.is_live() || trace.runs().iter().any(|run| run.is_snapshot) => true,
         // An imported trace is a window, and what runs past its edge is no fault.
         None => return None,
     };

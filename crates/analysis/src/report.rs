@@ -12,6 +12,7 @@ use crate::postmortem::{self, PostMortem};
 use crate::summary::{
     Class, Cost, DeviceSummary, Gap, Lost, Pool, ProcessSummary, Steps, Totals, Track,
 };
+use crate::whole_run::Whole;
 use crate::{Clock, Figures, Finding, Idle, Summary, findings};
 
 /// The longest gaps that are listed.
@@ -32,6 +33,7 @@ pub struct Report {
     pub(crate) ranks: Vec<Rank>,
     pub(crate) clocks: Vec<Clock>,
     pub(crate) kernels: Vec<Entry>,
+    pub(crate) whole_run: Vec<Named<Whole>>,
     pub(crate) copies: Vec<Entry>,
     pub(crate) calls: Vec<Entry>,
     pub(crate) markers: Vec<MarkerEntry>,
@@ -185,7 +187,12 @@ impl Report {
         let working =
             processes.iter().enumerate().filter(|(_, process)| !process.devices.is_empty());
         let main = working.clone().map(|(_, process)| process).chain(processes).next();
+        let whole_run = summary.whole_run.iter().filter(|_| summary.is_partial);
+        let mut whole_run: Vec<_> =
+            whole_run.map(|(name, value)| Named { name: name.clone(), value: *value }).collect();
+        whole_run.sort_by_key(|it| Reverse(it.value.total_ns.value as u64));
         Self {
+            whole_run,
             warnings: summary.warnings(),
             findings: findings::find(&summary, &lateness),
             losses: processes.iter().flat_map(|process| process.losses.clone()).collect(),

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::counters::Readings;
 use crate::postmortem::PostMortem;
+use crate::whole_run::Whole;
 use crate::{Idle, Stats};
 
 /// The results for some processes.
@@ -18,6 +19,9 @@ pub struct Summary {
     /// What concerns no one process.
     pub(crate) notices: Vec<String>,
     pub(crate) kernels: BTreeMap<String, Totals>,
+    /// The same over the whole run, where some process has only a part of it in the trace.
+    pub(crate) whole_run: BTreeMap<String, Whole>,
+    pub(crate) is_partial: bool,
     /// Copies by direction and memory, and fills.
     pub(crate) copies: BTreeMap<String, Totals>,
     pub(crate) calls: BTreeMap<String, Totals>,
@@ -42,6 +46,8 @@ impl Summary {
         self.processes.extend(other.processes);
         self.notices.extend(other.notices);
         Merge::merge(&mut self.kernels, other.kernels);
+        Merge::merge(&mut self.whole_run, other.whole_run);
+        self.is_partial |= other.is_partial;
         Merge::merge(&mut self.copies, other.copies);
         Merge::merge(&mut self.calls, other.calls);
         Merge::merge(&mut self.markers, other.markers);

@@ -10,6 +10,7 @@ use kernscope_format::environment::Placement;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+use crate::collect::Keep;
 use crate::error::{At, Error, Result};
 use crate::{Stream, StreamWriter};
 
@@ -46,6 +47,18 @@ pub struct Run {
     pub signal: Option<i32>,
     /// What went wrong outside any one process.
     pub notices: Vec<String>,
+    /// How much of it is kept.
+    #[serde(default)]
+    pub keep: Keep,
+    /// The processes that ended so long ago that nothing of them is kept.
+    #[serde(default)]
+    pub deleted_processes: u64,
+    /// Whether it waits for programs to come, rather than belonging to one command.
+    #[serde(default)]
+    pub is_standing: bool,
+    /// Whether it copied a capture whose processes were still running.
+    #[serde(default)]
+    pub is_snapshot: bool,
 }
 
 /// A capture on disk.

@@ -215,6 +215,11 @@ impl StreamWriter {
         self.length
     }
 
+    /// The files of the stream's segments, oldest first.
+    pub(crate) fn segment_paths(&self) -> Result<Vec<PathBuf>> {
+        Ok(reader::segment_files(&self.folder)?.into_iter().map(|(_, path)| path).collect())
+    }
+
     /// Roughly the memory that the current segment's names take.
     pub fn name_bytes(&self) -> usize {
         self.name_bytes

@@ -49,11 +49,16 @@ fn unpack(root: &Path) -> io::Result<PathBuf> {
     }
     let folder = root.join(format!("{}-{:08x}", env!("CARGO_PKG_VERSION"), crc32fast::hash(BYTES)));
     let path = folder.join("libkernscope.so");
-    if !fs::read(&path).is_ok_and(|bytes| bytes == BYTES) {
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(BYTES)?;
-        file.persist(&path)?;
+    place(&path, BYTES).map(|()| path)
+}
+
+/// Makes a file hold `bytes`, all at once.
+pub fn place(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if let Some(folder) = path.parent().filter(|_| !fs::read(path).is_ok_and(|it| it == bytes)) {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(bytes)?;
+        file.persist(path)?;
     }
-    Ok(path)
+    Ok(())
 }

@@ -10,6 +10,7 @@ mod loopback;
 mod manual;
 mod output;
 mod progress;
+mod python;
 mod record;
 mod reports;
 mod rocprofv3;
@@ -28,7 +29,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "kernscope", version)]
 enum Command {
-    Record(record::Args),
+    Record(Box<record::Args>),
     #[command(flatten)]
     System(system::Command),
     #[command(flatten)]
@@ -50,11 +51,13 @@ enum Command {
     Manual(manual::Command),
     #[command(hide = true)]
     Collect(record::collect::Args),
+    #[command(subcommand, hide = true)]
+    Python(python::Command),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse_from(rocprofv3::arguments()) {
-        Command::Record(args) => record::run(args),
+        Command::Record(args) => record::run(*args),
         Command::System(command) => command.run(),
         Command::Reports(command) => command.run(),
         Command::View(args) => view::run(args),
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Command::Rocprofv3(flags) => rocprofv3::run(*flags),
         Command::Sdk(command) => command.run(),
         Command::Manual(command) => command.run(),
+        Command::Python(command) => command.run(),
         Command::Collect(args) => record::collect::run(args),
     };
     result.unwrap_or_else(|error| {

@@ -1,5 +1,8 @@
 //! Calls of a vendor's interface, from entry to exit.
 
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
 use kernscope_format::{Attrs, Call, CallClass, Name, flags, now_ns};
 
 use crate::api::{ARGUMENTS, LISTENED, Op, RECORDED};
@@ -34,6 +37,23 @@ pub(crate) struct Frame {
 #[derive(Debug)]
 #[repr(transparent)]
 pub struct Entered(std::num::NonZeroUsize);
+
+/// The `fn() -> u64` of [`read_stacks`], or null.
+static STACK_READER: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Sets the function that numbers the calling thread's stack, for calls that submit, wait or
+/// allocate. It runs while the thread's state is in use.
+pub fn read_stacks(reader: Option<fn() -> u64>) {
+    STACK_READER.store(reader.map_or(std::ptr::null_mut(), |reader| reader as *mut ()), Relaxed);
+}
+
+/// The number of this thread's stack, or zero where stacks are not recorded.
+#[inline]
+pub fn stack() -> u64 {
+    // SAFETY: only `read_stacks` stores there, and null is `None`.
+    let reader: Option<fn() -> u64> = unsafe { std::mem::transmute(STACK_READER.load(Relaxed)) };
+    reader.map_or(0, |reader| reader())
+}
 
 /// Begins a call on this thread, unless nobody wants it.
 ///
@@ -102,9 +122,14 @@ fn describe(thread: &mut ThreadState, op: &Op, details: Details) -> Call {
 #[inline(always)]
 unsafe fn begin(thread: &mut ThreadState, mut frame: Frame, args: *const u8) -> Entered {
     let Frame { op, interest, .. } = frame;
+    let is_notable = interest & RECORDED != 0 && op.class != CallClass::OTHER;
+    if is_notable {
+        let outer = thread.calls.last().map(|outer| outer.call.stack);
+        frame.call.stack = outer.filter(|stack| *stack != 0).unwrap_or_else(stack);
+    }
     frame.call.start_ns = now_ns();
     // Any call that submits, waits or allocates may block, so a hang or a kill must find it.
-    if interest & RECORDED != 0 && op.class != CallClass::OTHER {
+    if is_notable {
         let open = Call { flags: frame.call.flags | flags::OPEN, ..frame.call };
         let write = |thread: &mut ThreadState, attrs: Attrs| thread.write_open(&open, attrs);
         // SAFETY: the caller's promise.

@@ -15,6 +15,7 @@
 
 pub mod api;
 mod backend;
+mod budget;
 pub mod calls;
 mod clock;
 mod lifecycle;
@@ -22,12 +23,14 @@ pub mod markers;
 mod pulse;
 pub mod recorder;
 mod registry;
+mod schedule;
 pub mod sdk;
 mod shelf;
 mod thread;
 pub mod work;
 
 pub use backend::{Backend, Flush, flush, reconfigure, register};
+pub use budget::count_switch;
 pub use clock::ClockFit;
 pub use lifecycle::{guard, leaving, start};
 pub use recorder::{lose, notice};

@@ -30,7 +30,13 @@ pub fn start() {
         {
             let level =
                 std::env::var(environment::LEVEL).ok().and_then(|label| Level::from_label(&label));
-            recorder::attach(folder.as_ref(), level.unwrap_or(Level::LIGHT));
+            let (level, policy) = (level.unwrap_or(Level::LIGHT), crate::schedule::read_policy());
+            recorder::attach_with(
+                folder.as_ref(),
+                level,
+                policy.is_paused,
+                policy.budget.is_some(),
+            );
         }
     });
 }

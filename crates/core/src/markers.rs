@@ -8,7 +8,7 @@ use kernscope_format::{
 use crate::sdk::markers::{self as tools, Open};
 use crate::sdk::sys::MarkerOperation;
 use crate::thread::{self, ThreadState};
-use crate::{recorder, registry};
+use crate::{recorder, registry, schedule};
 
 /// Longer text is cut, and counted as such.
 const MAX_TEXT_BYTES: usize = 4096;
@@ -62,6 +62,8 @@ pub(crate) struct Started {
     marker: Marker,
     attrs: AttrsBuf,
     is_recorded: bool,
+    /// Whether recording stops at its end.
+    stops: bool,
     /// What tools keep of it.
     open: Option<Box<Open>>,
 }
@@ -133,6 +135,7 @@ impl Started {
 /// Begins a range that nests on this thread. Returns how many of its scope were open before it.
 #[inline]
 pub fn push(scope: Scope, kind: MarkerKind, text: Text, attrs: Attrs) -> u32 {
+    let stops = schedule::at_marker(text, kind);
     let level = thread::with(|thread| {
         let (depth, level) = (thread.ranges.depth, thread.ranges.in_scope(scope).count());
         thread
@@ -141,6 +144,7 @@ pub fn push(scope: Scope, kind: MarkerKind, text: Text, attrs: Attrs) -> u32 {
             .resize_with(thread.ranges.ranges.len().max(depth + 1), Started::default);
         let mut range = std::mem::take(&mut thread.ranges.ranges[depth]);
         range.begin(thread, scope, kind, text, attrs);
+        range.stops = stops;
         if kind == MarkerKind::OPERATOR {
             thread.ranges.operator = range.marker.id;
         }
@@ -169,11 +173,18 @@ fn tell_tools_of_push(text: Text) -> Option<()> {
 /// beginning is counted, and does no harm.
 #[inline]
 pub fn pop(scope: Scope) -> Option<u32> {
-    let (end_ns, mut listened) = (now_ns(), None);
+    pop_nth(scope, 0)
+}
+
+/// As [`pop`], for the range that has `inner` others of its scope open inside it.
+#[inline]
+pub fn pop_nth(scope: Scope, inner: usize) -> Option<u32> {
+    let (end_ns, mut listened, mut stops) = (now_ns(), None, false);
     let level = thread::with(|thread| {
-        let (index, _) = thread.ranges.in_scope(scope).next_back()?;
+        let (index, _) = thread.ranges.in_scope(scope).nth_back(inner)?;
         let mut range = std::mem::take(&mut thread.ranges.ranges[index]);
         range.end(thread, end_ns);
+        stops = range.stops;
         listened = range
             .open
             .take()
@@ -193,6 +204,9 @@ pub fn pop(scope: Scope) -> Option<u32> {
     if let Some((open, marker)) = listened {
         open.end(&marker);
     }
+    if stops {
+        schedule::stop_after_marker();
+    }
     if level == Some(None) {
         recorder::lose(Some(Kind::Marker), Cause::UNMATCHED_END, 1);
     }
@@ -201,7 +215,8 @@ pub fn pop(scope: Scope) -> Option<u32> {
 
 /// Begins a range that any thread may end. Returns its id.
 pub fn start(scope: Scope, text: Text, attrs: Attrs) -> u64 {
-    let mut range = Started::default();
+    let mut range =
+        Started { stops: schedule::at_marker(text, MarkerKind::ASYNC), ..Started::default() };
     thread::with(|thread| range.begin(thread, scope, MarkerKind::ASYNC, text, attrs));
     range.open = tools::begin(&range.marker, text.bytes());
     let id = range.marker.id;
@@ -217,6 +232,9 @@ pub fn stop(id: u64) -> bool {
         return false;
     };
     thread::with(|thread| range.end(thread, end_ns));
+    if range.stops {
+        schedule::stop_after_marker();
+    }
     if let Some(open) = range.open {
         open.end(&Marker { end_ns, end_tid: thread::thread_id(), ..range.marker });
     }
@@ -226,6 +244,7 @@ pub fn stop(id: u64) -> bool {
 /// Marks this instant.
 #[inline]
 pub fn mark(scope: Scope, text: Text, attrs: Attrs) {
+    let stops = schedule::at_marker(text, MarkerKind::MARK);
     let marker = thread::with(|thread| {
         let mut mark = Started { attrs: std::mem::take(&mut thread.attrs), ..Started::default() };
         mark.begin(thread, scope, MarkerKind::MARK, text, attrs);
@@ -233,6 +252,9 @@ pub fn mark(scope: Scope, text: Text, attrs: Attrs) {
         thread.attrs = mark.attrs;
         mark.marker
     });
+    if stops {
+        schedule::stop_after_marker();
+    }
     if let Some(marker) = marker {
         tools::instant(&marker, text.bytes(), 0.0);
     }

@@ -4,11 +4,12 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use kernscope_format::{Attrs, Exit, Platform, now_ns, wall_clock};
+use kernscope_format::{Attrs, Exit, Platform, now_ns, spool, wall_clock};
 
+use crate::schedule::Timer;
 use crate::{Flush, backend, guard, recorder};
 
-const PERIOD: Duration = Duration::from_millis(50);
+const PERIOD_NS: u64 = 50_000_000;
 /// The wall clock is sampled on every so many beats.
 const CLOCK_BEATS: u64 = 20;
 /// The longest that a process is kept from `_exit` or `exec`.
@@ -28,7 +29,7 @@ pub(crate) fn start() {
     }
     REQUEST.store(0, Release);
     IS_ASKED.store(false, Release);
-    if let Err(error) = crate::spawn("kernscope", run) {
+    if let Err(error) = crate::spawn(spool::THREAD, run) {
         OWNER.store(0, Release);
         let text = format!(
             "Kernscope could not start its thread ({error}), so a hang or a kill may lose device work."
@@ -38,12 +39,16 @@ pub(crate) fn start() {
 }
 
 fn run() {
-    for beat in 1u64.. {
-        wait(0, PERIOD);
+    let (mut timer, mut beat, mut beat_ns) = (Timer::default(), 0, now_ns() + PERIOD_NS);
+    loop {
+        let due_ns = guard(|| timer.tick()).unwrap_or(u64::MAX).min(beat_ns);
+        wait(0, Duration::from_nanos(due_ns.saturating_sub(now_ns())));
         guard(|| match REQUEST.load(Acquire) {
+            0 if now_ns() < beat_ns => {}
             0 => {
+                (beat, beat_ns) = (beat + 1, now_ns() + PERIOD_NS);
                 backend::flush(Flush::Periodic);
-                if beat % CLOCK_BEATS == 0 {
+                if beat % CLOCK_BEATS == 1 {
                     recorder::write(&wall_clock(), Attrs::NONE);
                 }
             }
@@ -60,7 +65,11 @@ fn run() {
 /// Has the thread flush and record the ending, and waits a short while for it. It uses only atomics
 /// and system calls, so it is sound in a signal handler and in the child of a `vfork`.
 pub(crate) fn flush_for_leaving(ending: kernscope_format::Ending, code: i32) {
-    if OWNER.load(Acquire) != std::process::id() || IS_ASKED.swap(true, AcqRel) {
+    if OWNER.load(Acquire) != std::process::id() {
+        // With no thread there is no device work either.
+        return crate::thread::write_if_ready(&Exit { start_ns: now_ns(), ending, code });
+    }
+    if IS_ASKED.swap(true, AcqRel) {
         return;
     }
     CODE.store(code as u32, Release);

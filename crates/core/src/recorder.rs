@@ -3,15 +3,15 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use kernscope_format::environment::{self, Placement};
 use kernscope_format::spool::{self, Spool, encode_record};
 use kernscope_format::*;
 
 use crate::registry::{self, Registry};
-use crate::{Flush, backend, thread};
+use crate::{Flush, backend, schedule, thread};
 
 /// Where records go.
 pub(crate) enum Session {
@@ -26,6 +26,10 @@ const OFF: u32 = u32::MAX;
 
 static LEVEL: AtomicU32 = AtomicU32::new(OFF);
 static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+/// Recording is on while both of these hold. Without a budget, the second always does.
+static IS_WANTED: AtomicBool = AtomicBool::new(true);
+static IS_IN_WINDOW: AtomicBool = AtomicBool::new(true);
+static FIRST_WANTED_NS: AtomicU64 = AtomicU64::new(0);
 /// Changes with the session, and so tells each thread to fetch the new spool.
 static GENERATION: AtomicU32 = AtomicU32::new(1);
 
@@ -47,7 +51,11 @@ impl Session {
 }
 
 /// Starts recording into a spool in `folder`. Returns false if a recording is already on.
-pub fn attach(folder: &Path, level: Level) -> bool {
+pub fn attach(folder: &Path, level: Level, is_paused: bool) -> bool {
+    attach_with(folder, level, is_paused, false)
+}
+
+pub(crate) fn attach_with(folder: &Path, level: Level, is_paused: bool, has_budget: bool) -> bool {
     {
         let mut registry = registry::lock();
         if !matches!(registry.session, Session::Off) {
@@ -55,7 +63,10 @@ pub fn attach(folder: &Path, level: Level) -> bool {
         }
         registry.session = Session::Armed(folder.to_owned());
         LEVEL.store(level.0, Relaxed);
-        IS_PAUSED.store(false, Relaxed);
+        IS_WANTED.store(!is_paused, SeqCst);
+        IS_IN_WINDOW.store(!has_budget, SeqCst);
+        IS_PAUSED.store(is_paused || has_budget, SeqCst);
+        FIRST_WANTED_NS.store(if is_paused { 0 } else { now_ns() }, Relaxed);
         GENERATION.fetch_add(1, Release);
     }
     write(&wall_clock(), Attrs::NONE);
@@ -78,10 +89,56 @@ pub fn detach() {
 
 /// Pauses or resumes. Work launched before a pause is still recorded when it ends.
 pub fn set_paused(paused: bool, reason: &str) {
-    if is_attached() && IS_PAUSED.swap(paused, Relaxed) != paused {
-        let reason = crate::intern(reason);
-        write(&Pause { start_ns: now_ns(), paused: paused.into(), reason }, Attrs::NONE);
-        backend::reconfigure();
+    if is_attached() && IS_WANTED.swap(!paused, SeqCst) == paused {
+        if !paused {
+            _ = FIRST_WANTED_NS.compare_exchange(0, now_ns(), Relaxed, Relaxed);
+        }
+        apply(if paused || IS_IN_WINDOW.load(SeqCst) { reason } else { Pause::BUDGET }, 0);
+    }
+}
+
+/// Opens or closes a window of the budget.
+pub(crate) fn set_window(is_open: bool, weight_ns: u64) {
+    IS_IN_WINDOW.store(is_open, SeqCst);
+    if is_wanted() {
+        apply(Pause::BUDGET, weight_ns);
+    }
+}
+
+fn apply(reason: &str, weight_ns: u64) {
+    let is_due = || !(IS_WANTED.load(SeqCst) && IS_IN_WINDOW.load(SeqCst));
+    let (mut paused, began_ns) = (is_due(), now_ns());
+    // Another thread may change either meanwhile.
+    while {
+        IS_PAUSED.store(paused, SeqCst);
+        std::mem::replace(&mut paused, is_due()) != paused
+    } {}
+    backend::reconfigure();
+    // Time counts as recorded only once the back ends are ready.
+    let start_ns = if paused { began_ns } else { now_ns() };
+    crate::count_switch(now_ns() - began_ns);
+    write(
+        &Pause { start_ns, paused: paused.into(), reason: crate::intern(reason), weight_ns },
+        Attrs::NONE,
+    );
+}
+
+/// Whether recording would be on, but for a budget.
+pub(crate) fn is_wanted() -> bool {
+    IS_WANTED.load(SeqCst)
+}
+
+/// When it first was.
+pub(crate) fn first_wanted_ns() -> Option<u64> {
+    Some(FIRST_WANTED_NS.load(Relaxed)).filter(|ns| *ns != 0)
+}
+
+/// The folder of the recording's spools.
+pub(crate) fn folder() -> Option<PathBuf> {
+    match &registry::lock().session {
+        Session::Off => None,
+        Session::Armed(folder) => Some(folder.clone()),
+        Session::Open(spool) => spool.path().parent().map(Path::to_owned),
     }
 }
 
@@ -188,7 +245,11 @@ fn open(registry: &mut Registry, spool: Spool) {
             variables.push(name, Value::Text(value.as_bytes()));
         }
     }
+    let pause = IS_PAUSED
+        .load(SeqCst)
+        .then(|| schedule::first_pause(process.start_ns, |text| registry.intern(text)));
     let mut frames = registry.definitions();
+    pause.inspect(|pause| encode_record(&mut frames, Kind::Pause, pause.words(), Attrs::NONE));
     encode_record(&mut frames, Kind::Process, process.words(), variables.view());
     encode_record(&mut frames, Kind::WallClock, wall_clock().words(), Attrs::NONE);
     spool.define(&frames);

@@ -76,6 +76,18 @@ pub fn thread_id() -> u32 {
     with(|thread| thread.tid).unwrap_or(0)
 }
 
+/// Writes a record if that takes no lock or allocation. It is sound in a signal handler, and does
+/// nothing in the child of a `vfork`, whose state is its parent's.
+pub(crate) fn write_if_ready<R: Record>(record: &R) {
+    if !SLOT.with(|slot| slot.state.get().is_null()) {
+        with(|thread| {
+            let is_own = thread.tid == system_thread_id();
+            let writer = thread.writer.as_mut().filter(|_| is_own);
+            writer.map(|writer| writer.try_append(record, Attrs::NONE))
+        });
+    }
+}
+
 /// In a forked child: keeps the open calls and ranges, which are the child's too, and lets go of
 /// the parent's spool without touching it.
 pub(crate) fn forked() {

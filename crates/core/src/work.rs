@@ -84,6 +84,9 @@ pub fn is_code_wanted() -> bool {
 pub fn emit<R: Record>(origin: &Origin, record: &R, attrs: Attrs) {
     if origin.is_recorded {
         recorder::write(record, attrs);
+        crate::budget::count_work(
+            || matches!(Row::new(R::KIND, record.words()), Row::Kernel(it) if it.graph != 0),
+        );
     }
     match Row::new(R::KIND, record.words()) {
         Row::Module(module) => sdk::code::module(module),

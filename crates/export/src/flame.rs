@@ -39,7 +39,8 @@ fn fold(selection: &Selection) -> Vec<String> {
                         MarkerKind::RANGE | MarkerKind::OPERATOR | MarkerKind::FRAME
                     ) =>
                 {
-                    let is_step = trace.text(it.name).starts_with("ProfilerStep#");
+                    let is_step =
+                        kernscope_format::step_number(trace.text(it.name).as_bytes()).is_some();
                     let key = (innermost(it.tid), it.name);
                     let add = || {
                         nodes.push(key);

@@ -17,6 +17,20 @@ pub const TOOLS: &str = "KERNSCOPE_TOOLS";
 pub const TORCH: &str = "KERNSCOPE_TORCH";
 /// The stacks to record: `all`, `python` or `native`.
 pub const STACKS: &str = "KERNSCOPE_STACKS";
+/// Recording begins paused where it is set.
+pub const PAUSED: &str = "KERNSCOPE_PAUSED";
+/// The time on the host's clock at which recording starts.
+pub const FROM_NS: &str = "KERNSCOPE_FROM_NS";
+/// For how long recording runs once it has started.
+pub const DURATION_NS: &str = "KERNSCOPE_DURATION_NS";
+/// The marker at whose beginning recording starts.
+pub const START_ON: &str = "KERNSCOPE_START_ON";
+/// The marker at whose end recording stops.
+pub const STOP_ON: &str = "KERNSCOPE_STOP_ON";
+/// The steps to record, as `FIRST-LAST`.
+pub const STEPS: &str = "KERNSCOPE_STEPS";
+/// The share of the program's time that tracing may take, as a fraction.
+pub const BUDGET: &str = "KERNSCOPE_BUDGET";
 
 /// Vendors' variables that name one library to load. Another tool that holds one keeps it.
 pub const SINGLE_HOOKS: [&str; 3] =

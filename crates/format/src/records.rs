@@ -145,6 +145,9 @@ records! {
         paused: u32,
         /// Who asked.
         reason: Name = Text,
+        /// Under a budget: as a window opens, the time that it stands for; as it closes, the most
+        /// that tracing is taken to have cost in it.
+        weight_ns: u64,
     }
 
     /// A kernel's code, as loaded on a device.
@@ -172,8 +175,7 @@ records! {
     }
 
     /// One frame of a call stack. Stacks share their outer frames, so the innermost one stands for
-    /// the whole stack. Of several with one id the latest counts: a native frame is repeated once
-    /// its symbol is known.
+    /// the whole stack. Of several with one id the latest counts.
     StackFrame = 13 "stack_frame" {
         /// The number by which records refer to the stack that ends here.
         id: u64 = Serial,
@@ -181,7 +183,7 @@ records! {
         parent: u64 = Serial,
         /// For native code, the address of the call within its `object`. Zero for Python.
         address: u64,
-        /// The function, demangled.
+        /// The function or symbol.
         function: Name = Text,
         /// Its source file.
         file: Name = Text,
@@ -189,6 +191,18 @@ records! {
         line: u32,
         /// For native code, the program or library.
         object: Name = Text,
+    }
+
+    /// A kernel's runs in the segments before this one. It is only ever a carried row.
+    Total = 14 "total" {
+        /// How many.
+        count: u64,
+        /// Their summed durations.
+        total_ns: u64,
+        /// The kernel.
+        name: Name = Text,
+        /// Its device.
+        device: u32,
     }
 
     /// A call of a vendor's interface. At the `full` level its attributes are its arguments.
@@ -486,6 +500,17 @@ impl Kind {
     pub fn has_end(self) -> bool {
         self.columns()[1].role == Role::End
     }
+}
+
+impl Pause {
+    /// The reason of the pauses that `record --budget` makes.
+    pub const BUDGET: &str = "the budget";
+}
+
+/// The number in a marker's text such as `ProfilerStep#7`.
+#[inline]
+pub fn step_number(text: &[u8]) -> Option<u64> {
+    str::from_utf8(text.strip_prefix(b"ProfilerStep#")?).ok()?.parse().ok()
 }
 
 impl ClockBound {

@@ -1,6 +1,8 @@
 //! What every way into this library does first.
 
 use std::sync::Once;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use kernscope_core::sdk::names;
 
@@ -23,6 +25,10 @@ pub fn first_entry<T>(action: impl FnOnce() -> T) -> Option<T> {
             apis.extend(crate::rocm::APIS);
             apis
         });
+        static CONFIGURED: AtomicBool = AtomicBool::new(false);
+        if !CONFIGURED.swap(true, Relaxed) {
+            crate::context::configure();
+        }
         crate::tools::load();
         action()
     })

@@ -10,6 +10,7 @@ unsafe extern "C" {
         data: *mut c_void,
     ) -> i32;
     fn _Unwind_GetIP(context: *mut c_void) -> usize;
+    fn _Unwind_GetCFA(context: *mut c_void) -> usize;
     fn _Unwind_GetRegionStart(context: *mut c_void) -> usize;
 }
 
@@ -19,6 +20,8 @@ pub(crate) struct Frame {
     pub(crate) address: usize,
     /// Where its function begins.
     pub(crate) function: usize,
+    /// Its stack pointer.
+    pub(crate) stack: usize,
 }
 
 /// Visits frames, the innermost first, for as long as `visit` returns true.
@@ -30,6 +33,7 @@ pub(crate) fn walk(mut visit: Visit) {
             let frame = Frame {
                 address: _Unwind_GetIP(context),
                 function: _Unwind_GetRegionStart(context),
+                stack: _Unwind_GetCFA(context),
             };
             frame.address != 0
                 && kernscope_core::guard(|| (*data.cast::<Visit>())(frame)) == Some(true)

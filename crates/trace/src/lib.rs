@@ -65,10 +65,12 @@ impl Trace {
             let recovery = collect::recover(capture)?;
             is_live |= recovery.is_live;
             notices.extend(recovery.notices);
-            runs.extend(capture.runs()?);
+            let own = capture.runs()?;
+            let is_unfinished = recovery.is_live || own.iter().any(|run| run.is_snapshot);
+            runs.extend(own);
             for stream in capture.streams()? {
-                if !stream.blocks.is_empty() || !stream.damage.is_empty() && !recovery.is_live {
-                    processes.push(ProcessTrace::load(stream, &mut strings, recovery.is_live));
+                if !stream.blocks.is_empty() || !stream.damage.is_empty() && !is_unfinished {
+                    processes.push(ProcessTrace::load(stream, &mut strings, is_unfinished));
                 }
             }
         }
@@ -123,6 +125,11 @@ impl Trace {
             (_, "") => format!("{function} ({object})"),
             (_, file) => format!("{function} ({file}:{})", frame.line),
         }
+    }
+
+    /// A name that is not in a trace, demangled where it is a C++ symbol.
+    pub fn demangle(text: &str) -> String {
+        strings::demangle(text).map_or_else(|| text.into(), String::from)
     }
 
     /// One more than the largest [`Name`]. Equal texts have equal names, so a `Vec` of this length

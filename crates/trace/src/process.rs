@@ -34,6 +34,8 @@ pub struct ProcessTrace {
     pub notices: Vec<Notice>,
     /// When recording was paused and resumed, in order.
     pub pauses: Vec<Pause>,
+    /// The runs of its kernels in the segments that were deleted.
+    pub earlier_totals: Vec<Total>,
     /// How it ended, unless it is still running.
     pub exit: Option<Exit>,
     /// The corrections of its devices' clocks.
@@ -120,6 +122,7 @@ impl ProcessTrace {
             Row::Notice(notice) => self.notices.push(*notice),
             Row::Loss(loss) => self.losses.push(*loss),
             Row::Pause(pause) => self.pauses.push(*pause),
+            Row::Total(total) => self.earlier_totals.push(*total),
             Row::Exit(exit) => self.exit = Some(*exit),
             Row::WallClock(clock) => _ = self.wall_clock.get_or_insert(*clock),
             _ => {}

@@ -56,7 +56,7 @@ impl Strings {
     }
 }
 
-fn demangle(text: &str) -> Option<Box<str>> {
+pub(crate) fn demangle(text: &str) -> Option<Box<str>> {
     // AMD names a kernel by its descriptor, which is the function's name and `.kd`.
     let symbol = text.strip_suffix(".kd").unwrap_or(text);
     let readable = || {

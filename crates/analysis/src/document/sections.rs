@@ -83,6 +83,7 @@ impl Report {
         let mut sections = vec![
             self.devices(),
             self.idle(),
+            self.whole_run(),
             durations(
                 "Kernels",
                 &["kernel"],
@@ -144,6 +145,29 @@ impl Report {
             })
         });
         Section::table("Devices", &columns, rows)
+    }
+
+    fn whole_run(&self) -> Section {
+        let rows = self.whole_run.iter().map(|Named { name, value: it }| {
+            let error = |error: f64, cell: fn(u64) -> Cell| {
+                maybe((error > 0.0).then_some(error.ceil() as u64), cell)
+            };
+            vec![
+                time(it.total_ns.value as u64),
+                error(it.total_ns.error, time),
+                count(it.count.value.round() as u64),
+                error(it.count.error, count),
+                text(name),
+            ]
+        });
+        let is_estimate = self.whole_run.iter().any(|it| it.value.count.error > 0.0);
+        let note = "Estimates: the truth lies within the error in 95% of runs. A kernel that no window met is missing.";
+        Section::table(
+            "Kernels over the whole run",
+            &["total", "total ±", "count", "count ±", "kernel"],
+            rows,
+        )
+        .noting(is_estimate.then(|| note.into()))
     }
 
     fn idle(&self) -> Section {

@@ -30,6 +30,7 @@ use self::scopes::{Context, Scopes, Site};
 use self::steps::StepFinder;
 use crate::counters::Gatherer;
 use crate::summary::{Class, MarkerTotals, Merge, ProcessSummary, Summary, Totals};
+use crate::whole_run::{self, Sampler};
 use crate::{Idle, Options, Stats, postmortem};
 
 /// A copy of fewer bytes than this takes hardly longer than one of a single byte.
@@ -94,6 +95,7 @@ struct Pass<'a> {
     memory: Accounts<'a>,
     collectives: Collectives<'a>,
     counters: Option<Gatherer>,
+    sampler: Option<Sampler>,
 }
 
 impl<'a> Pass<'a> {
@@ -129,6 +131,7 @@ impl<'a> Pass<'a> {
             memory: Accounts::new(process, charts.map(|among| (CHARTS.2 / among).clamp(8, 512))),
             collectives: Collectives::new(trace, process),
             counters: (process.count(Kind::Counter) > 0).then(Gatherer::default),
+            sampler: Sampler::new(trace, process),
         }
     }
 
@@ -217,6 +220,9 @@ impl<'a> Pass<'a> {
         let new = || (names::kernel_class(self.trace.kernel_name(kernel.name)), Totals::default());
         let (class, totals) = self.kernels.get(kernel.name, new);
         tally(totals, event, 0, kernel.flags);
+        if let (Some(sampler), Some(launch)) = (&mut self.sampler, event.launch) {
+            sampler.add(kernel.name, launch.start_ns, kernel.end_ns - kernel.start_ns);
+        }
         let class = self.collectives.kernel(kernel, *class);
         self.own.kernels += u64::from(kernel.flags & flags::WHOLE_GRAPH == 0);
         self.steps.kernel(kernel.name, kernel.start_ns);
@@ -321,6 +327,7 @@ impl<'a> Pass<'a> {
         for (name, (_, totals)) in self.kernels.entries {
             summary.kernels.entry(trace.kernel_name(name).into()).or_default().merge(totals);
         }
+        whole_run::add(&mut summary, trace, process, self.sampler.as_ref());
         summary.calls = (self.calls.entries.into_iter())
             .map(|(name, totals)| (trace.text(name).into(), totals))
             .collect();
@@ -359,6 +366,7 @@ impl<'a> Pass<'a> {
         own.pools = self.memory.finish(&scopes);
         own.collectives = self.collectives.finish();
         process::check(trace, process, &mut own);
+        own.warnings.extend(self.sampler.as_ref().map(Sampler::warning));
         own.post_mortem = postmortem::examine(trace, process, &own, self.is_suspect);
         summary.processes.push(own);
         summary

@@ -51,7 +51,7 @@ pub(super) fn kernel_class(name: &str) -> Class {
 
 /// The number in a step's name.
 pub(super) fn step_number(name: &str) -> Option<u64> {
-    name.strip_prefix(NUMBERED_STEP)?.parse().ok()
+    kernscope_format::step_number(name.as_bytes())
 }
 
 /// What a thread is doing within a marker of this name, where the name tells.

@@ -8,7 +8,10 @@
 mod drain;
 mod home;
 mod names;
+mod retention;
 mod state;
+mod status;
+mod symbols;
 mod tally;
 
 use std::collections::BTreeMap;
@@ -16,10 +19,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use kernscope_format::{Ending, spool};
+use kernscope_format::{Ending, now_ns, spool};
 
 use self::drain::Drain;
 use self::home::SpoolHome;
+pub use self::retention::Keep;
+use self::retention::Retention;
+pub use self::status::{Status, Step};
 pub use self::tally::Tally;
 use crate::{Capture, Result, Run, folder, host_name};
 
@@ -37,6 +43,12 @@ pub struct Collector {
     awaited: Option<u32>,
     /// The latest failure to write, if the last attempt failed.
     failure: Option<String>,
+    /// Whether it will stay, and not only add what is waiting.
+    is_lasting: bool,
+    retention: Retention,
+    /// When the newest event was read.
+    newest_ns: u64,
+    steps: Vec<Step>,
 }
 
 /// What a collector got done.
@@ -52,15 +64,11 @@ pub struct Outcome {
 
 impl Collector {
     /// Starts a run. Programs record into it when their environment names [`Self::spool_folder`].
-    pub fn start(capture: Capture, command: Vec<String>) -> Result<Self> {
+    /// Its command and its settings are those of `run`.
+    pub fn start(capture: Capture, run: Run) -> Result<Self> {
         let home = SpoolHome::create(&capture)?;
-        let run = Run {
-            id: home.id(),
-            command,
-            host: host_name(),
-            spool: Some(home.path().to_owned()),
-            ..Run::default()
-        };
+        let run =
+            Run { id: home.id(), host: host_name(), spool: Some(home.path().to_owned()), ..run };
         capture.write_run(&run).inspect_err(|_| home.remove())?;
         Ok(Self::new(capture, run, home))
     }
@@ -80,6 +88,10 @@ impl Collector {
             finished: Vec::new(),
             awaited: None,
             failure: None,
+            is_lasting: false,
+            retention: Retention::default(),
+            newest_ns: 0,
+            steps: Vec::new(),
         }
     }
 
@@ -98,9 +110,30 @@ impl Collector {
         self.drains.values().filter(|drain| drain.was_live()).count()
     }
 
+    /// The capture.
+    pub fn capture(&self) -> &Capture {
+        &self.capture
+    }
+
+    /// The state of each running process.
+    pub fn statuses(&self) -> Vec<Status> {
+        self.drains.values().map(Drain::status).collect()
+    }
+
+    /// The steps that the last poll read.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    /// The process whose devices have ended no work for longest, and since when.
+    pub fn stillest(&self) -> Option<(u64, u32)> {
+        self.drains.values().filter_map(|drain| Some((drain.still_since_ns()?, drain.pid()))).min()
+    }
+
     /// Reads what is new and writes what is due. Returns how long to sleep before the next poll.
     pub fn poll(&mut self) -> Duration {
         let started = Instant::now();
+        self.is_lasting = true;
         let bytes = self.step(false);
         // The busier the program, the sooner we return, so that few pages of its spool are in use.
         (POLL / (1 + (bytes >> 19) as u32)).saturating_sub(started.elapsed())
@@ -125,6 +158,15 @@ impl Collector {
         self.awaited = Some(pid);
     }
 
+    /// Ends the run for good, also where processes still record into it.
+    pub fn close(mut self) {
+        self.step(true);
+        if self.failure.is_none() {
+            self.drains.values_mut().for_each(Drain::stop);
+        }
+        self.finish();
+    }
+
     /// Writes all that the spools hold now. They are removed unless more is to come from them.
     pub fn finish(mut self) -> Outcome {
         self.awaited = None;
@@ -136,7 +178,7 @@ impl Collector {
             self.run.spool = None;
         }
         let failure = self.capture.write_run(&self.run).err().map(|error| error.to_string());
-        let mut notices = self.run.notices;
+        let mut notices = self.run.warnings();
         if is_gone {
             let path = self.capture.path().display();
             notices
@@ -157,16 +199,34 @@ impl Collector {
         self.discover();
         let mut most = 0;
         let awaited = self.awaited.filter(|_| self.run.exit_code.or(self.run.signal).is_none());
+        let limits = self.run.keep.segment(self.drains.len());
+        self.steps.clear();
         let done = self.drains.extract_if(.., |_, drain| {
-            match drain.poll(flush, awaited != Some(drain.pid())) {
+            let events = drain.events();
+            match drain.poll(flush, awaited != Some(drain.pid()), limits) {
                 Ok(bytes) => most = most.max(bytes),
                 Err(error) => self.failure = Some(error.to_string()),
+            }
+            let (steps, closed) = drain.news();
+            self.steps.extend(steps);
+            if self.run.keep != Keep::default() {
+                closed.into_iter().for_each(|closed| self.retention.add(closed));
+            }
+            if drain.events() > events {
+                self.newest_ns = now_ns();
             }
             drain.is_done()
         });
         for (path, drain) in done {
             _ = std::fs::remove_file(path);
             self.finished.push(drain.into_tally());
+        }
+        let open_bytes = self.drains.values().map(Drain::open_bytes).sum();
+        if self.is_lasting
+            && let deleted @ 1.. = self.retention.trim(self.run.keep, self.newest_ns, open_bytes)
+        {
+            self.run.deleted_processes += deleted;
+            _ = self.capture.write_run(&self.run);
         }
         most
     }
@@ -176,7 +236,12 @@ impl Collector {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             match path.extension().and_then(|extension| extension.to_str()) {
                 Some(spool::EXTENSION) if !self.drains.contains_key(&path) => {
-                    match Drain::open(&self.capture, &path, &format!("{}-{stem}", self.run.host)) {
+                    match Drain::open(
+                        &self.capture,
+                        &path,
+                        &format!("{}-{stem}", self.run.host),
+                        self.is_lasting,
+                    ) {
                         Ok(drain) => _ = self.drains.insert(path, drain),
                         Err(error) => self.failure = Some(error.to_string()),
                     }
@@ -194,6 +259,37 @@ impl Collector {
     }
 }
 
+impl Run {
+    fn warnings(&self) -> Vec<String> {
+        let deleted = (self.deleted_processes > 0).then(|| {
+            format!(
+                "The flight recorder has deleted all of {} earlier processes, totals included.",
+                self.deleted_processes
+            )
+        });
+        self.notices.iter().cloned().chain(deleted).collect()
+    }
+}
+
+/// Whether a process records into a folder. It first gives their collector a moment for those that
+/// have just ended.
+fn has_running(folder: &Path) -> bool {
+    let states = || {
+        let paths = folder::list(folder).unwrap_or_default().into_iter();
+        let spools =
+            paths.filter(|path| path.extension().is_some_and(|end| end == spool::EXTENSION));
+        spools
+            .filter_map(|path| spool::SpoolReader::open(&path).ok())
+            .map(|it| it.is_live())
+            .collect::<Vec<_>>()
+    };
+    let deadline = Instant::now() + Duration::from_secs(2);
+    while states().contains(&false) && Instant::now() < deadline {
+        std::thread::sleep(POLL / 4);
+    }
+    !states().is_empty()
+}
+
 /// Whether a capture may still grow, and what stands in the way of reading all of it.
 #[derive(Clone, Debug, Default)]
 pub struct Recovery {
@@ -208,7 +304,7 @@ pub fn recover(capture: &Capture) -> Result<Recovery> {
     let mut recovery = Recovery::default();
     for run in capture.runs()? {
         let Some(spool) = run.spool.clone() else {
-            recovery.notices.extend(run.notices);
+            recovery.notices.extend(run.warnings());
             continue;
         };
         if let Some(collector) = Collector::resume(capture.clone(), run.clone()) {
@@ -217,9 +313,9 @@ pub fn recover(capture: &Capture) -> Result<Recovery> {
             recovery.notices.extend(outcome.notices);
             continue;
         }
-        recovery.notices.extend(run.notices);
+        recovery.notices.extend(run.warnings());
         if spool.exists() {
-            recovery.is_live = true;
+            recovery.is_live |= !run.is_standing || has_running(&spool);
         } else {
             recovery.notices.push(format!(
                 "The recording on {} is still running or was cut short: its newest records are missing. \

@@ -15,8 +15,9 @@ pub(super) struct Names {
     texts: Vec<(Box<[u8]>, Name)>,
     /// By kind: the columns that hold names.
     columns: Vec<Vec<kernscope_format::Column>>,
-    /// The same as `texts`, for names that an earlier collector stored. They count from `MAX_NAME`.
+    /// The same as `texts`, for names from elsewhere. They count from `MAX_NAME`.
     inherited: Vec<(Box<[u8]>, Name)>,
+    places: foldhash::HashMap<Box<[u8]>, u32>,
 }
 
 impl Names {
@@ -24,7 +25,12 @@ impl Names {
         let of = |code| Kind::from_code(code).map_or(&[][..], Kind::columns).iter().copied();
         let columns = (0..Kind::LIMIT as u32)
             .map(|code| of(code).filter(|column| column.role == Role::Text).collect());
-        Self { texts: Vec::new(), columns: columns.collect(), inherited: Vec::new() }
+        Self {
+            texts: Vec::new(),
+            columns: columns.collect(),
+            inherited: Vec::new(),
+            places: Default::default(),
+        }
     }
 
     pub(super) fn define(&mut self, name: Name, text: &[u8]) {
@@ -35,17 +41,30 @@ impl Names {
         }
     }
 
+    #[inline]
+    pub(super) fn bytes(&self, name: Name) -> &[u8] {
+        let inherited = || self.inherited.get(name.0.checked_sub(MAX_NAME)? as usize);
+        self.texts.get(name.0 as usize).or_else(inherited).map_or(&[], |(text, _)| text)
+    }
+
     pub(super) fn text(&self, name: Name) -> String {
-        let text = self.texts.get(name.0 as usize).map_or(&[][..], |(text, _)| text);
-        String::from_utf8_lossy(text).into_owned()
+        String::from_utf8_lossy(self.bytes(name)).into_owned()
     }
 
     /// Rewrites a stored row's names, given by `text`, so that it can be staged like a spool's.
     pub(super) fn inherit(&mut self, kind: Kind, row: &mut [u64], text: impl Fn(u32) -> Box<[u8]>) {
-        for column in &self.columns[kind as usize] {
-            self.inherited.push((text(column.get(row) as u32), Name::NONE));
-            column.set(row, u64::from(MAX_NAME) + self.inherited.len() as u64 - 1);
+        for column in self.columns[kind as usize].clone() {
+            column.set(row, self.add(&text(column.get(row) as u32)).0.into());
         }
+    }
+
+    /// A name for a text that is not the spool's.
+    pub(super) fn add(&mut self, text: &[u8]) -> Name {
+        let place = self.places.entry(text.into()).or_insert_with_key(|text| {
+            self.inherited.push((text.clone(), Name::NONE));
+            self.inherited.len() as u32 - 1
+        });
+        Name(MAX_NAME + *place)
     }
 
     /// Forgets the segment's numbers.

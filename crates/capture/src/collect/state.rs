@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use kernscope_format::{Action, Attrs, Cause, Kind, Loss, MarkerKind, Memory, Row, flags};
+use kernscope_format::{
+    Action, Attrs, Cause, Kind, Loss, MarkerKind, Memory, Name, Row, Total, flags,
+};
 
 use super::names::Words;
 
@@ -38,6 +40,7 @@ pub(super) struct State {
     allocations: HashMap<(u64, bool), Held>,
     latest: BTreeMap<Kind, Held>,
     losses: BTreeMap<(u32, Cause), Loss>,
+    pub(super) totals: HashMap<(Name, u32), Total>,
 }
 
 impl State {
@@ -71,6 +74,13 @@ impl State {
                     };
                 }
             }
+            Row::Kernel(it) => self.add(Total {
+                count: 1,
+                total_ns: it.end_ns.saturating_sub(it.start_ns),
+                name: it.name,
+                device: it.device,
+            }),
+            Row::Total(total) => self.add(*total),
             Row::Pause(_) | Row::WallClock(_) => {
                 _ = self.latest.insert(row.kind(), Held::new(row, attrs))
             }
@@ -83,6 +93,39 @@ impl State {
             _ => {}
         }
         true
+    }
+
+    #[inline]
+    fn add(&mut self, more: Total) {
+        let total = self.totals.entry((more.name, more.device)).or_insert(Total {
+            count: 0,
+            total_ns: 0,
+            ..more
+        });
+        (total.count, total.total_ns) =
+            (total.count + more.count, total.total_ns.saturating_add(more.total_ns));
+    }
+
+    /// Who paused the process, if it is paused.
+    pub(super) fn paused_by(&self) -> Option<Name> {
+        match self.latest.get(&Kind::Pause)?.view().0 {
+            Row::Pause(pause) if pause.paused != 0 => Some(pause.reason),
+            _ => None,
+        }
+    }
+
+    /// What the runtimes have handed out on each device.
+    pub(super) fn allocated_bytes(&self) -> BTreeMap<u32, u64> {
+        let mut bytes = BTreeMap::<u32, u64>::new();
+        for held in self.allocations.values() {
+            if let (Row::Allocation(it), _) = held.view()
+                && it.memory != Memory::TENSOR
+                && it.device != kernscope_format::HOST
+            {
+                *bytes.entry(it.device).or_default() += it.bytes;
+            }
+        }
+        bytes
     }
 
     #[inline]
@@ -109,6 +152,8 @@ impl State {
         let held =
             self.definitions.iter().chain(self.allocations.values()).chain(self.latest.values());
         let losses = self.losses.values().map(|loss| (Row::Loss(loss), Attrs::NONE));
-        held.map(Held::view).chain(losses)
+        held.map(Held::view)
+            .chain(losses)
+            .chain(self.totals.values().map(|total| (Row::Total(total), Attrs::NONE)))
     }
 }

@@ -14,7 +14,7 @@ use kernscope_export::perfetto::Style;
 use kernscope_export::{Selection, flame, kineto, otf2, rocprof};
 use kernscope_format::Kind;
 
-pub use self::filter::FilterArgs;
+pub use self::filter::{FilterArgs, span};
 pub use self::service::ServiceArgs;
 use crate::{input, output, progress, say, units};
 

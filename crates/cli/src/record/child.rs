@@ -79,8 +79,13 @@ impl Child {
         self.process.id()
     }
 
-    /// Waits for less than a second for it to end, and passes on a signal that comes meanwhile.
-    pub fn wait(&mut self, limit: Duration) -> io::Result<Option<ExitStatus>> {
+    /// Waits for less than a second for it to end, and passes on a signal that comes meanwhile,
+    /// unless `takes` says that it is ours.
+    pub fn wait(
+        &mut self,
+        limit: Duration,
+        takes: impl FnOnce(i32) -> bool,
+    ) -> io::Result<Option<ExitStatus>> {
         let limit = libc::timespec { tv_sec: 0, tv_nsec: limit.subsec_nanos().into() };
         // SAFETY: all places are valid, and the process is our child and not yet reaped, so its id
         // is still its own.
@@ -91,7 +96,11 @@ impl Child {
             // goes to the session's leader alone.
             let is_for_us_alone = info.si_code != libc::SI_KERNEL
                 || signal == SIGHUP && libc::getsid(0) == libc::getpid();
-            if PASSED_ON.contains(&signal) && is_for_us_alone && info.si_pid() != self.id() as i32 {
+            if PASSED_ON.contains(&signal)
+                && !takes(signal)
+                && is_for_us_alone
+                && info.si_pid() != self.id() as i32
+            {
                 libc::kill(self.id() as i32, signal);
             }
         }

@@ -4,7 +4,7 @@ mod child;
 pub mod collect;
 mod context;
 pub mod hooks;
-mod summary;
+pub mod summary;
 pub mod tools;
 
 use std::ffi::OsString;
@@ -14,11 +14,12 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use kernscope_capture::collect::{Collector, Outcome};
-use kernscope_capture::{Capture, Error};
+use kernscope_capture::{Capture, Error, Run};
 use kernscope_format::Level;
 use kernscope_format::environment::{self, Placement};
 
 use self::child::Child;
+use crate::live::{Duties, Watcher, When};
 
 /// Record a program, with its child processes
 #[derive(clap::Args)]
@@ -35,11 +36,13 @@ pub struct Args {
     /// Print only warnings at the end
     #[arg(short, long)]
     quiet: bool,
-    #[command(flatten)]
-    settings: Settings,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    duties: Duties,
 }
 
 /// What to record.
@@ -54,6 +57,8 @@ pub struct Settings {
     pub context: context::Options,
     #[command(flatten)]
     pub counters: crate::counters::Options,
+    #[command(flatten)]
+    pub when: When,
 }
 
 /// Environment variables for the traced program.
@@ -64,7 +69,14 @@ impl Settings {
     pub fn environment(&self) -> Result<Variables> {
         let level = vec![(environment::LEVEL, self.level.label().into())];
         let tools = self.tools.environment()?;
-        Ok([level, tools, self.context.environment()?, self.counters.environment()?].concat())
+        Ok([
+            level,
+            tools,
+            self.context.environment()?,
+            self.counters.environment()?,
+            self.when.environment(),
+        ]
+        .concat())
     }
 }
 
@@ -88,12 +100,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     crate::library::path()?;
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]).envs(args.settings.environment()?);
+    let watcher = Watcher::new(args.duties)?;
     let placement = Placement::of_this_process();
     let (capture, shown) = match args.output {
         Some(path) => (Capture::create(&path, placement.as_ref(), args.force)?, path),
         None => create_named(Path::new(stem_of(&args.command)), placement.as_ref())?,
     };
-    let recording = record(&capture, command)?;
+    let recording = record_with(&capture, command, watcher)?;
     recording.warn();
     if !args.quiet {
         summary::print(&recording.outcome, &capture, &shown);
@@ -108,18 +121,27 @@ pub fn check_runnable(program: &std::ffi::OsStr) -> Result<()> {
 
 /// Runs `command` to its end, recording it into `capture`. It must already have the variables of
 /// [`Settings::environment`].
-pub fn record(capture: &Capture, mut command: Command) -> Result<Recording> {
+pub fn record(capture: &Capture, command: Command) -> Result<Recording> {
+    record_with(capture, command, Watcher::new(Duties::default())?)
+}
+
+fn record_with(capture: &Capture, mut command: Command, mut watcher: Watcher) -> Result<Recording> {
     let library = crate::library::path()?;
     let words = std::iter::once(command.get_program()).chain(command.get_args());
-    let mut collector = Collector::start(
-        capture.clone(),
-        words.map(|word| word.to_string_lossy().into()).collect(),
-    )?;
+    let (words, keep) =
+        (words.map(|word| word.to_string_lossy().into()).collect(), watcher.duties().keep());
+    let mut collector =
+        Collector::start(capture.clone(), Run { command: words, keep, ..Run::default() })?;
     command.envs(hooks::environment(&library)).env(environment::SPOOL, collector.spool_folder());
     let status = Child::spawn(&mut command).and_then(|mut child| {
         collector.await_ending(child.id());
         loop {
-            if let Some(status) = child.wait(collector.poll())? {
+            let sleep = watcher.poll(&mut collector);
+            let takes = |signal| {
+                let is_ours = watcher.duties().snapshot_on_signal == Some(signal);
+                is_ours.then(|| watcher.snapshot(&collector, "on a signal".into())).is_some()
+            };
+            if let Some(status) = child.wait(sleep, takes)? {
                 let (ending, code) = child::ending(status);
                 collector.command_ended(child.id(), ending, code);
                 return Ok(status);
@@ -131,7 +153,10 @@ pub fn record(capture: &Capture, mut command: Command) -> Result<Recording> {
     let status =
         status.with_context(|| format!("cannot run {}", command.get_program().display()))?;
     if outcome.running > 0 {
-        collect::in_background(capture, &run)?;
+        let duties = Duties { prometheus_port: None, ..watcher.duties().clone() };
+        if let Err(error) = collect::in_background(capture, &run, &duties, 0) {
+            crate::say(format_args!("warning: {error:#}"));
+        }
     }
     Ok(Recording { status, outcome })
 }
@@ -156,7 +181,7 @@ impl Recording {
 }
 
 /// Names a capture after the script, where an interpreter or a launcher runs one.
-fn stem_of(command: &[OsString]) -> &std::ffi::OsStr {
+pub fn stem_of(command: &[OsString]) -> &std::ffi::OsStr {
     let paths = || command.iter().map(Path::new);
     let script =
         paths().find(|path| path.extension().is_some_and(|end| end == "py" || end == "sh"));

@@ -95,6 +95,7 @@ fn command(flags: &Flags) -> Result<Command> {
     if has_calls {
         settings.level = if has_arguments { Level::FULL } else { Level::API };
     }
+    settings.when.paused = on(flags.is.selected_regions);
     let ranges = flags.kernel_iteration_range.join(",").replace(['[', ']', ' '], "");
     settings.counters = crate::counters::Options {
         counters: flags.pmc.clone(),

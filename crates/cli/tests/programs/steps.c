@@ -68,6 +68,14 @@ static void rounds(long count, const char *until) {
     }
 }
 
+// For so many milliseconds, bursts of launches and rests of random lengths.
+static void bursts(long ms) {
+    srand(getpid());
+    for (unsigned long long end = now() + ms * 1000000; now() < end; usleep(rand() % 60000)) {
+        for (int left = rand() % 50; left--; clFinish(queue)) launch(queue, add, 20);
+    }
+}
+
 // Kernscope's markers, from the library that the loader has brought in.
 static void *marker_function(const char *name) {
     return dlsym(dlopen("libkernscope.so", RTLD_LAZY | RTLD_NOLOAD), name);
@@ -109,6 +117,7 @@ static void device_step(const char *name, const char *text, long number) {
     else if (!strcmp(name, "threads")) short_threads(number);
     else if (!strcmp(name, "forks")) fork_among_threads(number);
     else if (!strcmp(name, "rounds")) rounds(number, NULL);
+    else if (!strcmp(name, "bursts")) bursts(number);
     else if (!strcmp(name, "until")) rounds(-1, text);
     else if (!strcmp(name, "push")) ((int (*)(const char *, size_t))marker_function("kernscope_range_push"))(text, strlen(text));
     else if (!strcmp(name, "pop")) ((int (*)(void))marker_function("kernscope_range_pop"))();

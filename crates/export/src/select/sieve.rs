@@ -50,7 +50,7 @@ impl<'a> Sieve<'a> {
             let mut unnumbered = 0..;
             let mut number = |marker: &Marker| match trace.text(marker.name) {
                 "step" => unnumbered.next(),
-                name => name.strip_prefix("ProfilerStep#")?.parse().ok(),
+                name => kernscope_format::step_number(name.as_bytes()),
             };
             ranges.push(Ranges::find(trace, process, |marker| {
                 number(marker).filter(|step| steps.contains(step)).map(|_| Reach::Process)

@@ -112,8 +112,8 @@ fn host_events_that_cross_or_nest_deeply_keep_their_times_and_gaps_are_shown() {
             script.marker(MarkerKind::FRAME, "deep", T + 100 + depth..T + 2000 - depth);
         }
         let reason = script.name("ctl");
-        script.add(Pause { start_ns: T + 20, paused: 1, reason });
-        script.add(Pause { start_ns: T + 50, paused: 0, reason });
+        script.add(Pause { start_ns: T + 20, paused: 1, reason, weight_ns: 0 });
+        script.add(Pause { start_ns: T + 50, paused: 0, reason, weight_ns: 0 });
         script.add(Loss { start_ns: T + 60, count: 3, kind: 0, cause: Cause::VENDOR });
     });
     let queries = [

@@ -43,3 +43,8 @@ pub const FAILED_EXTENSION: &str = "failed";
 
 #[cfg(test)]
 mod tests;
+
+/// A link beside the spools, whose target is the latest command: `start/N` or `stop/N`.
+pub const CONTROL: &str = "control";
+/// The name of the thread in a program that reads it.
+pub const THREAD: &str = "kernscope";

@@ -69,7 +69,7 @@ impl SpoolReader {
 
     /// Whether more may yet be written.
     pub fn is_live(&self) -> bool {
-        matches!(self.file.try_lock(), Err(TryLockError::WouldBlock))
+        matches!(self.file.try_lock_shared(), Err(TryLockError::WouldBlock))
     }
 
     /// Hands `visit` all that is new: first the definitions, then each thread's chunks in order.

@@ -49,7 +49,7 @@ impl Spool {
             OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(&staged)?;
         let prepare = || {
             let bytes = chunk_offset(chunks) + definition_capacity;
-            file.lock_shared()?;
+            file.lock()?;
             file.set_len(bytes as u64)?;
             allocate(&file, 0, CHUNKS_OFFSET)?;
             let map = Mapping::new(&file, bytes)?;

@@ -127,8 +127,11 @@ impl<R: Read> Read for Bounded<'_, R> {
 
 /// Whether it is like `1.024E+03`, and not like `1.79E+18`.
 fn has_every_digit(text: &[u8]) -> bool {
-    let parts = str::from_utf8(text).ok().and_then(|text| text.split_once('.')?.1.split_once(['e', 'E']));
-    parts.is_some_and(|(decimals, exponent)| exponent.parse().is_ok_and(|it: usize| it <= decimals.len()))
+    let parts =
+        str::from_utf8(text).ok().and_then(|text| text.split_once('.')?.1.split_once(['e', 'E']));
+    parts.is_some_and(|(decimals, exponent)| {
+        exponent.parse().is_ok_and(|it: usize| it <= decimals.len())
+    })
 }
 
 struct Row<'a>(&'a Header, &'a ByteRecord);
@@ -170,7 +173,8 @@ impl<'a> Row<'a> {
             .iter()
             .find_map(|end| text.strip_suffix(*end))
             .unwrap_or(text);
-        let is_plain = text.starts_with(b"0x") || text.iter().all(u8::is_ascii_digit) || has_every_digit(text);
+        let is_plain =
+            text.starts_with(b"0x") || text.iter().all(u8::is_ascii_digit) || has_every_digit(text);
         let is_needed = matches!(column, Start | End) && self.0.places[column as usize].is_some();
         let number = if text.is_empty() && !is_needed { Some(0) } else { number::unsigned(text) };
         number.filter(|_| is_plain).ok_or_else(|| self.refuse(column, "a whole number in full"))

@@ -21,6 +21,8 @@ macro_rules! functions {
         /// The functions of a loaded CUPTI. Each returns a `CUptiResult`.
         pub(super) struct Cupti {
             handle: usize,
+            /// Whether it may be taken out of the process. Before CUDA 12.6 that breaks graphs.
+            pub(super) can_leave: bool,
             /// Its file and version, for messages.
             pub(super) label: String,
             /// Whether the program had loaded it.
@@ -32,7 +34,7 @@ macro_rules! functions {
             fn bind(handle: Handle) -> Result<Self, String> {
                 Ok(Self {
                     handle: handle as usize,
-                    label: String::new(),
+                    label: String::new(), can_leave: false,
                     is_shared: false,
                     $($field: {
                         let missing = || format!("it has no {}", $name.to_string_lossy());
@@ -135,6 +137,7 @@ impl Cupti {
             return Err(format!("its version, {version}, is not that of CUDA 12 or 13"));
         }
         let file = announce("CUPTI", cupti.version as *const c_void, version);
+        cupti.can_leave = version >= 24;
         cupti.label = format!("{file}, version {version}");
         if let Some(function) = driver_symbol(c"cuInit") {
             announce("CUDA driver", function.as_ptr(), driver_version());

@@ -58,7 +58,8 @@ pub(super) fn reconfigure() {
         *session = library::load().and_then(|cupti| attach(cupti).map_err(|why| tell(&why)).ok());
     }
     let Some(attached) = session.as_mut() else { return };
-    release::set_idle(!is_wanted);
+    let is_idle = !is_wanted && attached.cupti.can_leave;
+    release::set_idle(is_idle);
     if let Err(error) = attached.set_work(has_work) {
         tell(&format!(
             "CUDA kernels and copies are not recorded: CUPTI ({}) gave {error}. {}",
@@ -66,7 +67,7 @@ pub(super) fn reconfigure() {
             library::remedy()
         ));
     }
-    attached.set_callbacks(!is_wanted);
+    attached.set_callbacks(is_idle);
 }
 
 fn attach(cupti: &'static Cupti) -> Result<Attached, String> {
@@ -201,6 +202,7 @@ pub(super) fn flush(why: Flush) {
 pub(super) fn detach(is_safe: impl Fn() -> bool) {
     let Ok(mut session) = SESSION.try_lock() else { return };
     let Some(cupti) = session.as_ref().map(|attached| attached.cupti) else { return };
+    let began_ns = now_ns();
     if is_safe() && activity::flush(cupti, Flush::Requested) && is_safe() {
         activity::flush(cupti, Flush::Final);
         // SAFETY: this is the place that CUPTI's header names for it.
@@ -211,6 +213,7 @@ pub(super) fn detach(is_safe: impl Fn() -> bool) {
         graphs::forget_all();
         resources::invalidate_handles();
     }
+    kernscope_core::count_switch(now_ns() - began_ns);
 }
 
 /// CUPTI serves one client. The program's own profiler would fail with us there, so we step aside.

@@ -1,0 +1,111 @@
+//! Plans the windows of `record --budget`.
+//!
+//! Time is cut into cycles. A cycle's length is fixed when it begins, from what earlier windows
+//! cost, and one of its slots is drawn as its window. So a window stands for its cycle without bias.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+const SHORTEST_WINDOW_NS: u64 = 20_000_000;
+const LONGEST_WINDOW_NS: u64 = 500_000_000;
+/// What a window is taken to cost before one has been seen.
+const FIRST_COST_NS: u64 = 2_000_000;
+/// The most that a launch was measured to cost a program, and a node of a graph.
+const LAUNCH_NS: u64 = 4_000;
+const NODE_NS: u64 = 400;
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
+/// The cost of what was recorded, and of switching, since the planner last asked.
+static WORK_NS: AtomicU64 = AtomicU64::new(0);
+static SWITCH_NS: AtomicU64 = AtomicU64::new(0);
+
+/// Notes a piece of device work that was recorded.
+#[inline]
+pub(crate) fn count_work(is_node: impl FnOnce() -> bool) {
+    if IS_ON.load(Relaxed) {
+        WORK_NS.fetch_add(if is_node() { NODE_NS } else { LAUNCH_NS }, Relaxed);
+    }
+}
+
+/// Notes time that went into turning tracing on or off.
+pub fn count_switch(ns: u64) {
+    SWITCH_NS.fetch_add(ns, Relaxed);
+}
+
+/// A window, and the cycle that it stands for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cycle {
+    pub(crate) opens_ns: u64,
+    pub(crate) window_ns: u64,
+    pub(crate) length_ns: u64,
+    pub(crate) ends_ns: u64,
+}
+
+pub(crate) struct Planner {
+    share: f64,
+    /// What has been spent beyond the budget.
+    debt_ns: f64,
+    /// The recent cost of a window: of switching, and for each nanosecond that it is open.
+    switch_ns: f64,
+    rate: f64,
+    pub(crate) cycle: Cycle,
+}
+
+impl Planner {
+    pub(crate) fn new(share: f64, now_ns: u64) -> Self {
+        IS_ON.store(true, Relaxed);
+        let cycle = Cycle { opens_ns: 0, window_ns: 0, length_ns: 0, ends_ns: 0 };
+        let rate = FIRST_COST_NS as f64 / SHORTEST_WINDOW_NS as f64;
+        let mut planner = Self { share, debt_ns: 0.0, switch_ns: 0.0, rate, cycle };
+        planner.plan(now_ns);
+        planner
+    }
+
+    /// The cost of the work in this cycle so far.
+    pub(crate) fn work_ns(&self) -> u64 {
+        WORK_NS.load(Relaxed)
+    }
+
+    /// Ends the cycle, and begins the next.
+    pub(crate) fn advance(&mut self, now_ns: u64) {
+        self.settle(WORK_NS.swap(0, Relaxed) as f64, SWITCH_NS.swap(0, Relaxed) as f64);
+        self.plan(now_ns);
+    }
+
+    fn settle(&mut self, work_ns: f64, switch_ns: f64) {
+        let allowed_ns = self.share * self.cycle.length_ns as f64;
+        self.debt_ns = (self.debt_ns + work_ns + switch_ns - allowed_ns).max(0.0);
+        self.switch_ns = self.switch_ns.midpoint(switch_ns);
+        self.rate += (work_ns / self.cycle.window_ns as f64 - self.rate) / 4.0;
+    }
+
+    fn plan(&mut self, now_ns: u64) {
+        // A window that is costly to open stays open for longer.
+        let window_ns = (self.switch_ns as u64).clamp(SHORTEST_WINDOW_NS, LONGEST_WINDOW_NS);
+        let cost_ns = self.switch_ns + self.rate * window_ns as f64 + self.debt_ns / 2.0;
+        let slots = ((cost_ns / self.share / window_ns as f64).ceil() as u64).clamp(2, 1 << 20);
+        let (slot, length_ns) = (RandomState::new().hash_one(now_ns) % slots, slots * window_ns);
+        self.cycle = Cycle {
+            opens_ns: now_ns + slot * window_ns,
+            window_ns,
+            length_ns,
+            ends_ns: now_ns + length_ns,
+        };
+    }
+}
+
+#[test]
+fn the_cost_stays_within_the_budget_whatever_a_window_costs() {
+    for (rate, switch_ns) in [(0.4, 0.0), (0.0, 3e8), (0.3, 5e7)] {
+        let (mut planner, mut spent_ns) = (Planner::new(0.01, 0), 0.0);
+        for index in 0..400 {
+            let work_ns = rate * (planner.cycle.window_ns * u64::from(index % 7 < 2)) as f64;
+            spent_ns += work_ns + switch_ns;
+            planner.settle(work_ns, switch_ns);
+            planner.plan(planner.cycle.ends_ns);
+        }
+        let share = spent_ns / planner.cycle.ends_ns as f64;
+        assert!((0.006..0.0101).contains(&share), "{share}");
+    }
+}
