@@ -6,8 +6,11 @@ import functools
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
+import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -173,3 +176,32 @@ def until():
         return value
 
     return wait
+
+
+@pytest.fixture(scope="session")
+def package(tmp_path_factory):
+    """A folder that holds the Python package."""
+    if "KERNSCOPE_PACKAGE" in os.environ:
+        return Path(os.environ["KERNSCOPE_PACKAGE"])
+    subprocess.run(["cargo", "build", "-q", "-p", "kernscope-python"], cwd=ROOT, check=True)
+    folder = tmp_path_factory.mktemp("package") / "kernscope"
+    shutil.copytree(ROOT / "python/kernscope", folder)
+    shutil.copy(ROOT / "target/debug/libkernscope_native.so", folder / "_native.abi3.so")
+    return folder.parent
+
+
+@pytest.fixture
+def python(package, binary, tmp_path, monkeypatch):
+    """Runs a script, as `main.py`, where it can import the package."""
+    monkeypatch.setenv("PYTHONPATH", str(package))
+    monkeypatch.setenv("KERNSCOPE_BINARY", str(binary))
+
+    def run(script, *record, status=0, interpreter=sys.executable):
+        (tmp_path / "main.py").write_text(textwrap.dedent(script))
+        words = [binary, "record", "-o", "out", *record, "--"] if record else []
+        words += [interpreter, "main.py"]
+        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run

@@ -98,8 +98,8 @@ unsafe fn patch(info: &dl_phdr_info, request: &mut Request) {
                 continue;
             }
             let symbol = &*(symbols as *const Elf64_Sym).add((relocation.info >> 32) as usize);
-            // With a value, this object is where everyone finds the function, the replacement too.
-            if symbol.st_value != 0 {
+            // An import with a value is where everyone finds the function, the replacement too.
+            if symbol.st_value != 0 && symbol.st_shndx == 0 {
                 continue;
             }
             let name = (names + symbol.st_name as usize) as *const libc::c_char;

@@ -205,6 +205,11 @@ impl Drain {
         if self.sink.watch.work > self.still.0 || self.sink.state.paused_by().is_some() {
             self.still = (self.sink.watch.work, now);
         }
+        // Threads that have written nothing since still hold the spool of a recording that has stopped.
+        if self.was_live && matches!(self.sink.tally.ending, Some((Ending::STOPPED, _))) {
+            self.was_live = false;
+            self.spool.read(|area, frames| self.sink.take(area, frames));
+        }
         self.is_closed = !self.was_live && may_close;
         if bytes > 0 || self.spool.dropped().next().is_some() {
             self.staged_at_ns.get_or_insert(now);

@@ -76,9 +76,11 @@ impl Interpreter {
                 std::mem::transmute(symbol(c"Py_GetVersion")?);
             let version = CStr::from_ptr(version()).to_string_lossy();
             let number = version.split(' ').next()?.trim_end_matches('+');
+            // Before 3.13, builds that trace references have larger objects.
+            let traces_references = number < "3.13" && symbol(c"_Py_ForgetReference").is_some();
             let is_usual = !number.contains(['a', 'b'])
                 && !version.contains("free-threading")
-                && symbol(c"_Py_ForgetReference").is_none();
+                && !traces_references;
             let layout =
                 LAYOUTS.iter().find(|(minor, _)| number.starts_with(&format!("3.{minor}.")));
             let Some(&(minor, at)) = layout.filter(|_| is_usual) else {

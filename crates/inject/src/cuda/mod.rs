@@ -1,4 +1,4 @@
-//! The CUDA back end, on CUPTI. `docs/cuda.md` gives the reasons for its shape.
+//! The CUDA back end, on CUPTI. `docs/recording.md` gives the reasons for its shape.
 //!
 //! ```text
 //! program's threads                     CUPTI's thread, and ours
