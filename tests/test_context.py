@@ -32,7 +32,10 @@ def torch(python):
 
 
 def markers(query, kind):
-    return [name for (name,) in query(f"SELECT name FROM markers WHERE kind = '{kind}' ORDER BY start_ns")]
+    return [
+        name
+        for (name,) in query(f"SELECT name FROM markers WHERE kind = '{kind}' ORDER BY start_ns")
+    ]
 
 
 def test_operators_are_those_of_torch_profiler(torch, query, report):
@@ -47,14 +50,19 @@ def test_operators_are_those_of_torch_profiler(torch, query, report):
     assert printed == torch(script).stdout
     rows = query("""SELECT m.name, m.attrs ->> 'Input Dims' FROM markers m, markers p WHERE p.name = 'pass'
         AND m.kind = 'operator' AND m.start_ns BETWEEN p.start_ns AND p.end_ns ORDER BY m.start_ns""")
-    assert [[name, json.loads(sizes)] for name, sizes in rows] == json.loads(printed.splitlines()[0])[1:]
+    assert [[name, json.loads(sizes)] for name, sizes in rows] == json.loads(
+        printed.splitlines()[0]
+    )[1:]
     assert ("aten::linear", "[[2,8],[4,8],[4]]") in rows and "AddmmBackward0" in dict(rows)
     assert markers(query, "frame") == ["nn.Module: Block/Linear", "nn.Module: Block"]
     assert report()["warnings"] == []
 
 
 def test_compiled_code_is_named(torch, query):
-    torch("    torch.compile(model, backend='aot_eager', fullgraph=True)(x).sum().backward()", "--torch")
+    torch(
+        "    torch.compile(model, backend='aot_eager', fullgraph=True)(x).sum().backward()",
+        "--torch",
+    )
     assert {"CompiledFunction", "CompiledFunctionBackward"} <= set(markers(query, "operator"))
 
 
@@ -69,7 +77,9 @@ def test_ranges_may_end_in_any_order_and_on_other_threads(torch, query, report):
     list(torch.utils.data.DataLoader(x, num_workers=2))
     """
     torch(script, "--torch")
-    ended = query("SELECT name FROM markers WHERE name IN ('a', 'b', 'gloo:all_reduce') ORDER BY end_ns")
+    ended = query(
+        "SELECT name FROM markers WHERE name IN ('a', 'b', 'gloo:all_reduce') ORDER BY end_ns"
+    )
     assert ended == [("a",), ("b",), ("gloo:all_reduce",)]
     assert report()["warnings"] == report()["post_mortems"] == []
 
@@ -108,7 +118,9 @@ def interpreters():
     found = [shutil.which(f"python3.{minor}") for minor in range(10, 15)]
     found += sorted(Path.home().glob(".pyenv/versions/3.1[0-4].*/bin/python"))
     found += [sys.executable, *ROOT.glob(".tools/torch/bin/python")]
-    works = (it for it in found if it and not subprocess.run([it, "-V"], capture_output=True).returncode)
+    works = (
+        it for it in found if it and not subprocess.run([it, "-V"], capture_output=True).returncode
+    )
     return list(works)
 
 
@@ -135,5 +147,7 @@ def test_native_stacks_name_a_file_and_line(kernscope, cc, query, tmp_path):
     kernscope("export", "out", "--format=folded", "-o", "stacks.txt")
     stacks = (tmp_path / "stacks.txt").read_text().splitlines()
     line = 1 + (ROOT / source).read_text().splitlines().index("        launch(queue, add, 20);")
-    assert len(stacks) == 2 and all(";main (" in it and "kernscope" not in it.lower() for it in stacks)
+    assert len(stacks) == 2 and all(
+        ";main (" in it and "kernscope" not in it.lower() for it in stacks
+    )
     assert sum(bool(re.search(rf";rounds \([^;]*steps.c:{line}\);", it)) for it in stacks) == 1

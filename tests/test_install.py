@@ -31,7 +31,9 @@ def test_the_wheel(tmp_path):
     script = """import kernscope
 with kernscope.record() as it: kernscope.mark("here")
 print(it.capture.table("markers", "name").rows())"""
-    printed = subprocess.check_output([tmp_path / "venv/bin/python", "-c", script], cwd=tmp_path, env={})
+    printed = subprocess.check_output(
+        [tmp_path / "venv/bin/python", "-c", script], cwd=tmp_path, env={}
+    )
     assert printed == b"[{'name': 'here'}]\n"
 
 
@@ -39,5 +41,7 @@ def test_cargo_install(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("needs a git clone")
     options = ["--debug", "--locked", "--root", tmp_path, "--target-dir", ROOT / "target/install"]
-    subprocess.run(["cargo", "install", "--git", ROOT.as_uri(), "kernscope-cli", *options], check=True)
+    subprocess.run(
+        ["cargo", "install", "--git", ROOT.as_uri(), "kernscope-cli", *options], check=True
+    )
     check_demo(tmp_path / "bin/kernscope", tmp_path)

@@ -46,7 +46,10 @@ def test_a_schedule_chooses_steps(python, query):
                 kernscope.step()
     """)
     assert query(KERNELS) == [(4 + 8,)]
-    assert query("SELECT name FROM markers ORDER BY 1") == [("ProfilerStep#2",), ("ProfilerStep#3",)]
+    assert query("SELECT name FROM markers ORDER BY 1") == [
+        ("ProfilerStep#2",),
+        ("ProfilerStep#3",),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +57,11 @@ def test_a_schedule_chooses_steps(python, query):
     [
         ("raise ValueError('theirs')", 1, "ValueError: theirs"),
         ("kernscope.record('other').start()", 1, "already recording into"),
-        ("ThreadPoolExecutor().submit(kernscope.record('other').start).result()", 1, "already recording"),
+        (
+            "ThreadPoolExecutor().submit(kernscope.record('other').start).result()",
+            1,
+            "already recording",
+        ),
         ("os._exit(3)", 3, ""),
         ("time.sleep(0.3); os.kill(os.getpid(), 9)", -9, ""),
         ("os.fork() and os.wait()", 0, ""),
@@ -97,7 +104,9 @@ def test_a_late_import_is_told(python):
 
 
 def test_an_earlier_capture_is_kept(python):
-    said = python("import kernscope\nfor _ in 'ab':\n  with kernscope.record('out'): pass", status=1)
+    said = python(
+        "import kernscope\nfor _ in 'ab':\n  with kernscope.record('out'): pass", status=1
+    )
     assert "force=True" in said.stderr
 
 
@@ -124,7 +133,9 @@ def test_a_notebook_shows_the_report(python):
     assert "<iframe sandbox" in done.stdout and "nothing" in done.stdout
 
 
-def test_dask_gives_the_answers_of_the_embedded_engine(python, kernscope, query, steps, tmp_path, monkeypatch):
+def test_dask_gives_the_answers_of_the_embedded_engine(
+    python, kernscope, query, steps, tmp_path, monkeypatch
+):
     for rank in range(3):
         for name, value in {"RANK": rank, "WORLD_SIZE": 3, "MASTER_PORT": 1}.items():
             monkeypatch.setenv(name, str(value))
@@ -143,5 +154,8 @@ def test_dask_gives_the_answers_of_the_embedded_engine(python, kernscope, query,
         rows = json.loads(cluster("query", f"{source}.store", sql))
         assert sorted(tuple(row.values()) for row in rows) == query(sql, source)
         # Each rank ties its clock to wall time by its own samples.
-        ours, theirs = cluster("report", f"{source}.store", "--json"), kernscope("report", source, "--json").stdout
+        ours, theirs = (
+            cluster("report", f"{source}.store", "--json"),
+            kernscope("report", source, "--json").stdout,
+        )
         assert re.sub(r"\d{19}", "", ours) == re.sub(r"\d{19}", "", theirs)

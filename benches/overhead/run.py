@@ -1,7 +1,8 @@
 """The time that Kernscope and its peers add to four PyTorch workloads, on an NVIDIA GPU.
 
 Each tracer has its own process. All are alive at once and take turns, in a shuffled order, on one
-core, so that drift of the machine falls on all alike. It needs torch, transformers and triton.
+core, so that drift of the machine falls on all alike. It needs torch, transformers, triton
+and, for `block`, the kernscope package.
 """
 
 import argparse
@@ -27,6 +28,7 @@ OURS = {
     "sample": ["--sample"],
     "budget": ["--budget", "1%"],
     "paused": ["--paused"],
+    "stopped": ["--duration", "1s"],
 }
 OTHERS = [
     "none",

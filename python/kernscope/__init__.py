@@ -35,11 +35,3 @@ __all__ = [
 ]
 
 _library.arm()
-
-
-def __getattr__(name: str) -> str:
-    if name != "__version__":
-        raise AttributeError(f"module 'kernscope' has no attribute {name!r}")
-    from ._command import run
-
-    return run("--version").decode().split()[-1]

@@ -133,7 +133,12 @@ def _main() -> None:
     # Workers find functions by their module's name, which `__main__` is not.
     from . import cluster
 
-    local: dict[str, object] = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "silence_logs": 50}
+    local: dict[str, object] = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "silence_logs": 50,
+    }
     local["dashboard_address"] = None
     try:
         with Client(args.scheduler, **({} if args.scheduler else local)) as client:

@@ -9,7 +9,8 @@ pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="n
 
 
 @pytest.mark.parametrize(
-    "fault", "launch_bound blocking_sync pageable_copies allocation_churn memory_leak input_starved".split()
+    "fault",
+    "launch_bound blocking_sync pageable_copies allocation_churn memory_leak input_starved".split(),
 )
 def test_a_planted_fault_is_found_and_its_twin_is_clear(kernscope, report, script, fault):
     def run(*fixed):
@@ -22,11 +23,22 @@ def test_a_planted_fault_is_found_and_its_twin_is_clear(kernscope, report, scrip
     if fault == "memory_leak":
         assert fault in found and fault not in twin
     else:
-        assert 1 / 3 < found[fault] / (slow_ns - fast_ns) < 3 and twin.get(fault, 0) < found[fault] / 4
+        assert (
+            1 / 3 < found[fault] / (slow_ns - fast_ns) < 3 and twin.get(fault, 0) < found[fault] / 4
+        )
 
 
 def test_every_kernel_has_its_operator_and_line(kernscope, query, report, script, tmp_path):
-    kernscope("record", "-o", "out", "--shapes", "--stacks", "--", sys.executable, script("model", "torch"))
+    kernscope(
+        "record",
+        "-o",
+        "out",
+        "--shapes",
+        "--stacks",
+        "--",
+        sys.executable,
+        script("model", "torch"),
+    )
     assert report()["warnings"] == []
     kernscope("export", "out", "--format=folded", "-o", "stacks.txt")
     assert "model.py:" in (tmp_path / "stacks.txt").read_text()
@@ -34,7 +46,9 @@ def test_every_kernel_has_its_operator_and_line(kernscope, query, report, script
         JOIN calls c ON c.correlation_id = coalesce(k.built_by, k.correlation_id)
         LEFT JOIN markers m ON m.id = c.external_id GROUP BY 1""")
     assert len(rows) == 2 and all(row[1] == row[2] == row[3] for row in rows), rows
-    assert query("SELECT count(*) FROM allocations WHERE memory = 'tensor' AND device = 0")[0][0] > 100
+    assert (
+        query("SELECT count(*) FROM allocations WHERE memory = 'tensor' AND device = 0")[0][0] > 100
+    )
 
 
 def test_compiled_kernels_and_running_out_of_memory(python, query, report):

@@ -159,7 +159,7 @@ impl Finder<'_> {
         }
 
         self.idle(Idle::Host, "host_bound", "The device waits for other host code", Some("No call of the GPU runtime explains this time".into()),
-            "Record with --torch or --stacks, or add markers, to see which code it is; then shorten it or overlap it with device work.");
+            "Markers, --torch or --stacks show which code it is. Shorten it or overlap it with device work.");
     }
 
     fn copies(&mut self) {

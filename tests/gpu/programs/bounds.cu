@@ -21,11 +21,11 @@ extern "C" __global__ void gemm(const float *a, const float *b, float *c) {
         __syncthreads();
         for (int k = 0; k < TILE; k++)
             for (int i = 0; i < EACH; i++)
-                for (int j = 0; j < EACH; j++) sums[i][j] += left[k][y * EACH + i] * right[k][x * EACH + j];
+                for (int j = 0; j < EACH; j++) sums[i][j] += left[k][y * EACH + i] * right[k][x + j * TILE];
         __syncthreads();
     }
     for (int i = 0; i < EACH; i++)
-        for (int j = 0; j < EACH; j++) c[(row + y * EACH + i) * SIDE + column + x * EACH + j] = sums[i][j];
+        for (int j = 0; j < EACH; j++) c[(row + y * EACH + i) * SIDE + column + x + j * TILE] = sums[i][j];
 }
 
 extern "C" __global__ void reduce(const float4 *from, float *total) {

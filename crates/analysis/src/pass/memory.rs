@@ -92,9 +92,11 @@ impl<'a> Accounts<'a> {
         }
     }
 
+    /// So many kernels have been launched, or have run. Launches count since the host, which
+    /// allocates, may be far ahead of the device.
     #[inline]
-    pub(super) fn kernel(&mut self) {
-        self.kernels.0 += 1;
+    pub(super) fn advance(&mut self, kernels: u64) {
+        self.kernels.0 = self.kernels.0.max(kernels);
         while self.part < PARTS
             && self.kernels.0 * PARTS as u64 >= self.kernels.1 * (self.part as u64 + 1)
         {

@@ -171,6 +171,7 @@ impl<'a> Pass<'a> {
         }
         self.is_suspect |= postmortem::is_suspect(call);
         self.own.launches += u64::from(call.launches);
+        self.memory.advance(self.own.launches);
         if self.host.call(call) {
             self.paths.call(call);
             if matches!(call.class, CallClass::ALLOCATE | CallClass::FREE)
@@ -226,7 +227,7 @@ impl<'a> Pass<'a> {
         let class = self.collectives.kernel(kernel, *class);
         self.own.kernels += u64::from(kernel.flags & flags::WHOLE_GRAPH == 0);
         self.steps.kernel(kernel.name, kernel.start_ns);
-        self.memory.kernel();
+        self.memory.advance(self.own.kernels);
         let captured =
             (kernel.built_by != 0).then(|| self.captured.get(&kernel.built_by)).flatten();
         let context = captured.map(|captured| {
