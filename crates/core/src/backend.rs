@@ -68,6 +68,12 @@ pub fn register(backend: &'static dyn Backend) {
     at_exit(entry, |entry| entry.flush(Flush::Final));
 }
 
+/// A back end has loaded a library since it registered. Has the final flush come before that
+/// library's teardown too.
+pub fn flush_first_at_exit() {
+    at_exit(&(), |()| flush(Flush::Final));
+}
+
 /// Has `action` run at exit, before the handlers that exist now.
 pub(crate) fn at_exit<T>(value: &'static T, action: fn(&'static T)) {
     extern "C" fn run<T: 'static>(pair: *mut c_void) {

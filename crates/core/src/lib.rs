@@ -29,7 +29,7 @@ mod shelf;
 mod thread;
 pub mod work;
 
-pub use backend::{Backend, Flush, flush, reconfigure, register};
+pub use backend::{Backend, Flush, flush, flush_first_at_exit, reconfigure, register};
 pub use budget::count_switch;
 pub use clock::ClockFit;
 pub use lifecycle::{guard, leaving, start};

@@ -127,8 +127,8 @@ impl Interpreter {
         };
         // SAFETY: see the module.
         std::iter::successors(top, move |frame| some(unsafe { read(*frame, self.previous) }))
-            // SAFETY: see the module.
             .filter(move |at| {
+                // SAFETY: see the module.
                 self.minor < 12 || unsafe { read::<u8>(*at, self.owner) } < OWNED_BY_INTERPRETER
             })
             .map(move |address| Frame { python: self, address })

@@ -31,6 +31,8 @@ static IS_SILENT: AtomicBool = AtomicBool::new(false);
 struct Calls {
     runtime: Option<RuntimeCall>,
     driver: Option<DriverCall>,
+    /// The id of the last call that submitted work outside a traced call of the runtime.
+    submitted: Option<u32>,
     handles: Handles,
 }
 
@@ -64,7 +66,7 @@ struct Local {
 thread_local! {
     static LOCAL: Local = const {
         Local {
-            calls: UnsafeCell::new(ManuallyDrop::new(Calls { runtime: None, driver: None, handles: Handles::EMPTY })),
+            calls: UnsafeCell::new(ManuallyDrop::new(Calls { runtime: None, driver: None, submitted: None, handles: Handles::EMPTY })),
             is_busy: Cell::new(false),
             has_built_node: Cell::new(false),
         }
@@ -123,7 +125,7 @@ pub(super) unsafe extern "C" fn dispatch(
 
 /// Each method is unsafe since `data` must be CUPTI's for `op`, during its callback.
 impl Calls {
-    /// Ends calls whose exit never came, because their callback was turned off meanwhile.
+    /// Ends calls whose exit never came, as when CUPTI was taken out meanwhile.
     #[cold]
     fn end_stale(&mut self, current_id: Option<u32>) {
         let driver = self.driver.take().and_then(|call| {
@@ -216,6 +218,9 @@ impl Calls {
             counters::before_other_work();
         }
         call.credited = origin.correlation_id;
+        let is_repeat = self.runtime.is_none()
+            && matches!(op.class, CallClass::LAUNCH | CallClass::GRAPH_LAUNCH)
+            && self.submitted.replace(id) == Some(id);
         launches::begin(
             id,
             Launch {
@@ -225,6 +230,8 @@ impl Calls {
                     .map(|place| unsafe { place.read(data.arguments) }),
                 tid: if op.class == CallClass::LAUNCH { 0 } else { kernscope_core::thread_id() },
                 is_one_kernel: op.class == CallClass::LAUNCH && details.launches == 1,
+                queue: details.queue,
+                is_repeat,
                 is_disturbed: call.counting.is_some(),
             },
         );

@@ -68,11 +68,12 @@ impl Decoder {
         &mut self,
         kind: Kind,
         id: u32,
+        queue: Option<u64>,
         device: u32,
         start_ns: u64,
         end_ns: u64,
     ) -> Option<Launch> {
-        let launch = self.launches.find(id, kind == Kind::Kernel)?;
+        let launch = self.launches.find(id, queue.map(|queue| (queue, start_ns)))?;
         if start_ns == 0 || end_ns == 0 {
             if launch.is_disturbed {
                 return Some(launch);
@@ -95,8 +96,14 @@ impl Decoder {
     #[inline]
     unsafe fn kernel(&mut self, record: &layout::Kernel) -> Option<()> {
         let device = devices::id(record.device);
-        let launch =
-            self.timed(Kind::Kernel, record.correlation, device, record.start, record.end)?;
+        let launch = self.timed(
+            Kind::Kernel,
+            record.correlation,
+            (record.graph == 0).then_some(record.stream.into()),
+            device,
+            record.start,
+            record.end,
+        )?;
         let mut kernel = Kernel {
             start_ns: record.start,
             end_ns: record.end,
@@ -141,8 +148,14 @@ impl Decoder {
 
     fn copy(&mut self, record: &layout::Memcpy, peers: Option<[u32; 2]>) -> Option<()> {
         let device = devices::id(record.device);
-        let launch =
-            self.timed(Kind::MemoryCopy, record.correlation, device, record.start, record.end)?;
+        let launch = self.timed(
+            Kind::MemoryCopy,
+            record.correlation,
+            None,
+            device,
+            record.start,
+            record.end,
+        )?;
         let (direction, ends) = match record.direction {
             1 | 3 => (Direction::HOST_TO_DEVICE, [HOST, device]),
             2 | 4 => (Direction::DEVICE_TO_HOST, [device, HOST]),
@@ -208,7 +221,7 @@ impl Decoder {
     fn fill(&mut self, record: &layout::Memset) -> Option<()> {
         let device = devices::id(record.device);
         let launch =
-            self.timed(Kind::Fill, record.correlation, device, record.start, record.end)?;
+            self.timed(Kind::Fill, record.correlation, None, device, record.start, record.end)?;
         let fill = Fill {
             start_ns: record.start,
             end_ns: record.end,
@@ -229,7 +242,7 @@ impl Decoder {
 
     fn allocation(&mut self, record: &layout::MemoryEvent) -> Option<()> {
         let (launch, memory) =
-            (self.launches.find(record.correlation, false)?, memory(record.memory));
+            (self.launches.find(record.correlation, None)?, memory(record.memory));
         let is_host = matches!(memory, Memory::PAGEABLE | Memory::PINNED);
         let allocation = Allocation {
             start_ns: record.time,

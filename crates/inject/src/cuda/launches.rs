@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_queue::ArrayQueue;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use kernscope_core::work::Origin;
 
 use super::activity;
@@ -19,6 +19,9 @@ const REMEMBERED: usize = 1 << 16;
 /// Ids this far before a window's first are taken to be from before the window.
 const BEFORE_WINDOW: u32 = 1 << 20;
 
+const STUCK: &str = "CUPTI stopped numbering a thread's calls when tracing began or resumed. Its \
+    kernels are matched to their launches by order, and its copies and graphs to none.";
+
 /// A call that may cause records.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Launch {
@@ -26,7 +29,10 @@ pub(super) struct Launch {
     /// What a copy reads and writes.
     pub(super) addresses: [u64; 2],
     pub(super) tid: u32,
+    pub(super) queue: u64,
     pub(super) is_one_kernel: bool,
+    /// Whether its thread's previous call that submitted work had the same id.
+    pub(super) is_repeat: bool,
     pub(super) is_disturbed: bool,
 }
 
@@ -101,6 +107,10 @@ fn send(mut message: Message) {
 #[derive(Default)]
 pub(super) struct Launches {
     calls: HashMap<u32, Launch>,
+    /// By id and queue, the launches of one kernel whose id other calls have had too, oldest first.
+    /// CUPTI may stop giving a thread new ids if it is reconfigured while that thread is in a call.
+    repeats: HashMap<(u32, u64), VecDeque<Launch>>,
+    stuck: HashSet<u32>,
     /// The call that built each graph node.
     nodes: HashMap<u64, u64>,
     ended: VecDeque<(Subject, u64)>,
@@ -115,12 +125,7 @@ impl Launches {
             match message {
                 Message::Begin(id, launch) => {
                     self.first_id.get_or_insert(id);
-                    // One runtime call may load a module and then launch, under one id.
-                    if self.calls.insert(id, launch).is_some() {
-                        self.ended.pop_back_if(
-                            |(ended, _)| matches!(ended, Subject::Call(it) if *it == id),
-                        );
-                    }
+                    self.add(id, launch);
                 }
                 Message::End(subject, epoch) => self.ended.push_back((subject, epoch)),
                 Message::Built { node, by } => _ = self.nodes.insert(node, by),
@@ -130,14 +135,41 @@ impl Launches {
         }
     }
 
-    /// The call behind a record, or a blank one; nothing if it was launched while nobody listened.
     #[inline]
-    pub(super) fn find(&mut self, id: u32, is_kernel: bool) -> Option<Launch> {
+    fn add(&mut self, id: u32, launch: Launch) {
+        if launch.is_repeat && self.stuck.insert(id) {
+            super::session::tell(STUCK);
+            self.calls.remove(&id).into_iter().for_each(|first| self.add(id, first));
+        }
+        if self.stuck.contains(&id) {
+            if launch.is_one_kernel {
+                let waiting = self.repeats.entry((id, launch.queue)).or_default();
+                waiting.drain(..waiting.len().saturating_sub(REMEMBERED));
+                waiting.push_back(launch);
+            }
+        } else if self.calls.insert(id, launch).is_some() {
+            // One runtime call may load a module and then launch, under one id.
+            self.ended.pop_back_if(|(ended, _)| matches!(ended, Subject::Call(it) if *it == id));
+        }
+    }
+
+    /// The call behind a record, or a blank one; nothing if it was launched while nobody listened.
+    /// `kernel` has the queue and start of a kernel that is no graph's node.
+    #[inline]
+    pub(super) fn find(&mut self, id: u32, kernel: Option<(u64, u64)>) -> Option<Launch> {
         if !self.calls.contains_key(&id) {
             self.receive();
         }
+        if self.stuck.contains(&id) {
+            let next = kernel.and_then(|(queue, start_ns)| {
+                let waiting = self.repeats.get_mut(&(id, queue))?;
+                waiting.pop_front_if(|launch| launch.origin.start_ns <= start_ns || start_ns == 0)
+            });
+            let origin = Origin::new(0, 0, kernscope_core::recorder::is_attached());
+            return next.or(Some(Launch { origin, ..Launch::default() }));
+        }
         match self.calls.get(&id) {
-            Some(launch) if is_kernel && launch.is_one_kernel => self.calls.remove(&id),
+            Some(launch) if kernel.is_some() && launch.is_one_kernel => self.calls.remove(&id),
             Some(launch) => Some(launch.clone()),
             None if self.first_id?.wrapping_sub(id) < BEFORE_WINDOW => None,
             None => Some(Launch { origin: Origin::unknown(), ..Launch::default() }),
@@ -151,7 +183,7 @@ impl Launches {
 
     /// Whether a record may be on its way.
     pub(super) fn is_waiting(&self) -> bool {
-        !self.calls.is_empty() || !self.ended.is_empty()
+        !self.calls.is_empty() || !self.ended.is_empty() || !self.stuck.is_empty()
     }
 
     /// Forgets what ended before `epoch`, all of whose records have been decoded.
@@ -173,4 +205,19 @@ impl Launches {
             self.calls.retain(|_, launch| launch.origin.start_ns > median);
         }
     }
+}
+
+#[test]
+fn kernels_that_share_an_id_go_to_their_queues_launches_in_order() {
+    let mut launches = Launches::default();
+    for (index, queue) in [7, 8, 7].into_iter().enumerate() {
+        let origin = Origin::new(index as u64 + 1, 100 * index as u64 + 100, true);
+        let is_repeat = index > 0;
+        launches
+            .add(5, Launch { origin, queue, is_one_kernel: true, is_repeat, ..Launch::default() });
+    }
+    // The second began before any launch that waits, and the last is a copy.
+    let records = [Some((7, 150)), Some((7, 160)), Some((7, 350)), Some((8, 400)), None];
+    let found = records.map(|kernel| launches.find(5, kernel).map(|it| it.origin.correlation_id));
+    assert_eq!(found, [1, 0, 3, 2, 0].map(Some));
 }

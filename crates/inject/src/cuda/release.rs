@@ -14,6 +14,8 @@ use kernscope_format::{CallClass, now_ns};
 const ALONE_NS: u64 = 10_000_000;
 
 static IS_IDLE: AtomicBool = AtomicBool::new(false);
+/// Whether every call of the driver is reported.
+static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 static CALLS_RUNNING: AtomicU32 = AtomicU32::new(0);
 static CAPTURES: AtomicU32 = AtomicU32::new(0);
 /// The thread that last entered the driver while idle, and since when no other has.
@@ -22,6 +24,7 @@ static ALONE_SINCE_NS: AtomicU64 = AtomicU64::new(0);
 
 /// Says whether CUPTI is attached with nothing wanted of it.
 pub(super) fn set_idle(is_idle: bool) {
+    IS_WATCHING.store(false, SeqCst);
     LAST_THREAD.store(0, SeqCst);
     IS_IDLE.store(is_idle, SeqCst);
 }
@@ -72,7 +75,10 @@ pub(super) fn after_wait() {
             && now_ns().saturating_sub(ALONE_SINCE_NS.load(SeqCst)) >= ALONE_NS
     };
     if is_safe() {
-        super::session::detach(is_safe);
+        match IS_WATCHING.load(SeqCst) {
+            true => super::session::detach(|| is_safe() && IS_WATCHING.load(SeqCst)),
+            false => IS_WATCHING.store(super::session::watch_all_calls(), SeqCst),
+        }
         // A try costs a flush, so the next one waits.
         ALONE_SINCE_NS.store(now_ns(), SeqCst);
     }

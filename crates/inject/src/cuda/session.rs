@@ -54,7 +54,8 @@ pub(super) fn reconfigure() {
         || work::is_code_wanted()
         || crate::counters::is_on()
         || APIS.iter().any(|api| api.ops().any(|op| op.is_wanted()));
-    if session.is_none() && is_wanted && !IS_GIVEN_UP.load(Relaxed) {
+    let is_new = session.is_none() && is_wanted && !IS_GIVEN_UP.load(Relaxed);
+    if is_new {
         *session = library::load().and_then(|cupti| attach(cupti).map_err(|why| tell(&why)).ok());
     }
     let Some(attached) = session.as_mut() else { return };
@@ -67,7 +68,10 @@ pub(super) fn reconfigure() {
             library::remedy()
         ));
     }
-    attached.set_callbacks(is_idle);
+    attached.set_callbacks(false);
+    if is_new {
+        kernscope_core::flush_first_at_exit();
+    }
 }
 
 fn attach(cupti: &'static Cupti) -> Result<Attached, String> {
@@ -148,8 +152,11 @@ impl Attached {
         self.cupti.check(kernels)
     }
 
-    /// While idle, every call of the driver is seen, for [`release`] to know when none is running.
-    fn set_callbacks(&mut self, is_idle: bool) {
+    /// `is_watching` has every call of the driver seen, for [`release`] to know when none is running.
+    ///
+    /// A call's callback is never turned off again. A thread that is in the call just then gets no
+    /// new correlation ids afterwards, or no more callbacks at all.
+    fn set_callbacks(&mut self, is_watching: bool) {
         let subscriber = self.subscriber as Handle;
         for (domain, id) in resources::CODE_CALLBACKS {
             // SAFETY: the subscriber is live.
@@ -160,19 +167,14 @@ impl Attached {
         for (index, (api, enabled)) in APIS.iter().zip(&mut self.callbacks).enumerate() {
             for op in api.ops() {
                 let is_needed = index == 0
-                    && (is_idle || op.class != CallClass::OTHER || shapes::of(op).role.is_some());
+                    && (is_watching
+                        || op.class != CallClass::OTHER
+                        || shapes::of(op).role.is_some());
                 let (id, is_on) = (op.id as usize, op.is_wanted() || is_needed);
                 enabled.resize(enabled.len().max(id + 1), false);
-                if std::mem::replace(&mut enabled[id], is_on) != is_on {
+                if is_on && !std::mem::replace(&mut enabled[id], true) {
                     // SAFETY: the subscriber is live. CUPTI refuses an id that it does not know.
-                    unsafe {
-                        (self.cupti.enable_callback)(
-                            is_on.into(),
-                            subscriber,
-                            index as u32 + 1,
-                            op.id,
-                        )
-                    };
+                    unsafe { (self.cupti.enable_callback)(1, subscriber, index as u32 + 1, op.id) };
                 }
             }
         }
@@ -195,6 +197,12 @@ pub(super) fn flush(why: Flush) {
             _ => _ = activity::flush(attached.cupti, why),
         }
     }
+}
+
+/// Has every call of the driver reported, and says whether that worked.
+pub(super) fn watch_all_calls() -> bool {
+    let Ok(mut session) = SESSION.try_lock() else { return false };
+    session.as_mut().map(|attached| attached.set_callbacks(true)).is_some()
 }
 
 /// Takes CUPTI out of the process, if all traced work is in and `is_safe` still holds then. It
