@@ -99,7 +99,8 @@ def bench_hip() -> None:
     added = []
     for _ in range(15):
         (before, _), (after, clock) = (
-            map(float, subprocess.check_output(list(map(str, it))).split()) for it in (plain, traced)
+            map(float, subprocess.check_output(list(map(str, it))).split())
+            for it in (plain, traced)
         )
         added.append(after - before - 2 * clock)
     print(

@@ -69,8 +69,8 @@ fn compute(
     lanes.iter().try_for_each(|&(queue, _)| runtime.wait(queue))
 }
 
-type Push = unsafe extern "C" fn(*const c_char) -> i32;
-type Pop = unsafe extern "C" fn() -> i32;
+type Push = unsafe extern "C" fn(*const c_char, usize) -> u32;
+type Pop = unsafe extern "C" fn() -> u32;
 
 /// Markers, through the C interface of the library that traces us, if one does.
 struct Ranges(Option<(Push, Pop)>);
@@ -92,7 +92,7 @@ impl Ranges {
     fn within<T>(&self, name: &CStr, action: impl FnOnce() -> T) -> T {
         let Some((push, pop)) = self.0 else { return action() };
         // SAFETY: the name is a C string.
-        unsafe { push(name.as_ptr()) };
+        unsafe { push(name.as_ptr(), name.count_bytes()) };
         let result = action();
         // SAFETY: it takes nothing.
         unsafe { pop() };
