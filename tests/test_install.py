@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 def check_demo(command, folder):
     done = subprocess.run([command, "demo"], cwd=folder, capture_output=True, text=True, check=True)
-    assert re.search(r"recorded [1-9][\d,]* kernels", done.stderr)
+    assert "240 kernels on 1 device" in done.stdout
 
 
 def test_the_wheel(tmp_path):
