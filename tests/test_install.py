@@ -40,8 +40,13 @@ print(it.capture.table("markers", "name").rows())"""
 def test_cargo_install(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("needs a git clone")
+    # A repository of its own, since Cargo cannot fetch from a shallow clone.
+    source = tmp_path / "source"
+    script = """mkdir "$0" && git ls-files -z | xargs -0 cp --parents -t "$0" && cd "$0" &&
+        git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm test"""
+    subprocess.run(["sh", "-c", script, source], cwd=ROOT, check=True)
     options = ["--debug", "--locked", "--root", tmp_path, "--target-dir", ROOT / "target/install"]
     subprocess.run(
-        ["cargo", "install", "--git", ROOT.as_uri(), "kernscope-cli", *options], check=True
+        ["cargo", "install", "--git", source.as_uri(), "kernscope-cli", *options], check=True
     )
     check_demo(tmp_path / "bin/kernscope", tmp_path)
