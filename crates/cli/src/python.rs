@@ -3,14 +3,14 @@
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
 
 use anyhow::Result;
+use kernscope_capture::Run;
 use kernscope_capture::collect::Collector;
-use kernscope_capture::{Capture, Run};
-use kernscope_format::environment::{self, Placement};
+use kernscope_format::environment;
 use serde_json::json;
 
 use crate::record::{self, Settings};
@@ -52,14 +52,8 @@ impl Command {
 fn collect(block: Block) -> Result<()> {
     // SAFETY: ignoring a signal is always sound. A file-size limit is then a failed write.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-    let (mut variables, placement) = (block.settings.environment()?, Placement::of_this_process());
-    let capture = match &block.output {
-        Some(path) => Capture::create(path, placement.as_ref(), block.force)?,
-        None => {
-            let stem = Path::new(record::stem_of(&block.command));
-            record::create_named(stem, placement.as_ref())?.0
-        }
-    };
+    let mut variables = block.settings.environment()?;
+    let (capture, _) = record::create(block.output, block.force, &block.command)?;
     let words = block.command.iter().map(|word| word.to_string_lossy().into()).collect();
     let mut collector =
         Collector::start(capture.clone(), Run { command: words, ..Run::default() })?;

@@ -78,7 +78,7 @@ fn measure(name: &str, threads: usize, clock_reads: usize, action: impl Fn() + S
 fn recording() {
     let mut collector =
         Collector::start(Capture::temporary().unwrap(), Default::default()).unwrap();
-    recorder::attach(collector.spool_folder(), Level::API, false);
+    recorder::attach(collector.spool_folder(), Level::API);
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {

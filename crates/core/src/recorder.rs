@@ -51,8 +51,8 @@ impl Session {
 }
 
 /// Starts recording into a spool in `folder`. Returns false if a recording is already on.
-pub fn attach(folder: &Path, level: Level, is_paused: bool) -> bool {
-    attach_with(folder, level, is_paused, false)
+pub fn attach(folder: &Path, level: Level) -> bool {
+    attach_with(folder, level, false, false)
 }
 
 pub(crate) fn attach_with(folder: &Path, level: Level, is_paused: bool, has_budget: bool) -> bool {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use kernscope_format::{Attrs, Record, Row};
+use kernscope_format::{Action, Attrs, HOST, Module, Record, Row, now_ns};
 
 use crate::sdk::work::Tracked;
-use crate::{recorder, sdk};
+use crate::{calls, recorder, sdk, thread_id};
 
 /// Ties a record to the call that caused it, and to who was listening then.
 ///
@@ -77,6 +77,20 @@ pub fn is_wanted() -> bool {
 #[inline]
 pub fn is_code_wanted() -> bool {
     sdk::code::is_wanted()
+}
+
+/// A module's load or unload by this thread's call in progress, on no device in particular.
+pub fn module_event(id: u64, action: Action) -> Module {
+    let (correlation_id, tid) = (calls::origin().correlation_id, thread_id());
+    Module {
+        start_ns: now_ns(),
+        correlation_id,
+        id,
+        device: HOST,
+        tid,
+        action,
+        ..Module::default()
+    }
 }
 
 /// Hands a finished record to those who want it, from any thread.

@@ -51,7 +51,7 @@ fn what_a_back_end_reports_comes_out_joined_and_on_one_clock() {
     let capture = Capture::create(&folder.path().join("out"), None, false).unwrap();
     let mut collector = Collector::start(capture.clone(), Default::default()).unwrap();
     kernscope_core::register(&RUNTIME);
-    assert!(recorder::attach(collector.spool_folder(), Level::FULL, false));
+    assert!(recorder::attach(collector.spool_folder(), Level::FULL));
     let mut clock = ClockFit::new(0);
 
     markers::push(SCOPE, MarkerKind::RANGE, Text::Bytes(b"never ended"), Attrs::NONE);

@@ -101,11 +101,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]).envs(args.settings.environment()?);
     let watcher = Watcher::new(args.duties)?;
-    let placement = Placement::of_this_process();
-    let (capture, shown) = match args.output {
-        Some(path) => (Capture::create(&path, placement.as_ref(), args.force)?, path),
-        None => create_named(Path::new(stem_of(&args.command)), placement.as_ref())?,
-    };
+    let (capture, shown) = create(args.output, args.force, &args.command)?;
     let recording = record_with(&capture, command, watcher)?;
     recording.warn();
     if !args.quiet {
@@ -180,8 +176,21 @@ impl Recording {
     }
 }
 
+/// Creates the capture that was asked for, or else one named after the command.
+pub fn create(
+    output: Option<PathBuf>,
+    force: bool,
+    command: &[OsString],
+) -> Result<(Capture, PathBuf)> {
+    let placement = Placement::of_this_process();
+    match output {
+        Some(path) => Ok((Capture::create(&path, placement.as_ref(), force)?, path)),
+        None => create_named(Path::new(stem_of(command)), placement.as_ref()),
+    }
+}
+
 /// Names a capture after the script, where an interpreter or a launcher runs one.
-pub fn stem_of(command: &[OsString]) -> &std::ffi::OsStr {
+fn stem_of(command: &[OsString]) -> &std::ffi::OsStr {
     let paths = || command.iter().map(Path::new);
     let script =
         paths().find(|path| path.extension().is_some_and(|end| end == "py" || end == "sh"));

@@ -1,25 +1,12 @@
 //! Device code. The capture has what the program loads, and tools get what reaches each context.
 
 use kernscope_core::work::{self, Origin};
-use kernscope_core::{Flush, calls, intern, recorder};
+use kernscope_core::{Flush, intern, recorder};
 use kernscope_format::*;
 
 use super::layout::ModuleData;
 use super::library::{Cupti, Handle};
 use super::{activity, cubin, devices, resources};
-
-fn event(id: u64, action: Action) -> Module {
-    let (correlation_id, tid) = (calls::origin().correlation_id, kernscope_core::thread_id());
-    Module {
-        start_ns: now_ns(),
-        correlation_id,
-        id,
-        device: HOST,
-        tid,
-        action,
-        ..Module::default()
-    }
-}
 
 fn record(module: &Module) {
     if recorder::level().is_some() {
@@ -29,12 +16,12 @@ fn record(module: &Module) {
 
 /// The program has loaded a module or a library.
 pub(super) fn loaded(handle: u64, file: &[u8], bytes: u64) {
-    record(&Module { bytes, name: intern(file), ..event(handle, Action::ACQUIRE) });
+    record(&Module { bytes, name: intern(file), ..work::module_event(handle, Action::ACQUIRE) });
 }
 
 pub(super) fn unloaded(handle: u64) {
     resources::invalidate_handles();
-    record(&event(handle, Action::RELEASE));
+    record(&work::module_event(handle, Action::RELEASE));
 }
 
 /// # Safety
@@ -44,7 +31,7 @@ pub(super) unsafe fn tell_tools(cupti: &Cupti, context: Handle, data: &ModuleDat
         activity::flush(cupti, Flush::Requested);
     }
     let (bytes, device) = (data.bytes as u64, devices::of_context(context));
-    let module = Module { bytes, device, ..event(data.id.into(), action) };
+    let module = Module { bytes, device, ..work::module_event(data.id.into(), action) };
     work::emit(&Origin::default(), &module, Attrs::NONE);
     if action == Action::ACQUIRE && !data.image.is_null() {
         // SAFETY: CUPTI gives the image for the length of the callback.

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use foldhash::HashMap;
 use kernscope_core::{calls, intern, work};
-use kernscope_format::{Action, Attrs, HOST, Module, Name, Symbol, now_ns};
+use kernscope_format::{Action, Attrs, HOST, Module, Name, Symbol};
 
 use super::hsa::{Runtime, ask};
 use super::tables::Call;
@@ -54,19 +54,6 @@ unsafe fn text(get_info: u64, handle: u64, length: u64) -> Name {
     }
 }
 
-fn event(id: u64, action: Action) -> Module {
-    let (correlation_id, tid) = (calls::origin().correlation_id, kernscope_core::thread_id());
-    Module {
-        start_ns: now_ns(),
-        correlation_id,
-        id,
-        device: HOST,
-        tid,
-        action,
-        ..Module::default()
-    }
-}
-
 pub(super) fn freeze(runtime: &'static Runtime, call: &mut Call) {
     if !call.pass_on() {
         return;
@@ -105,7 +92,7 @@ pub(super) fn freeze(runtime: &'static Runtime, call: &mut Call) {
                 .first()
                 .map_or(Name::NONE, |object| text(object_info, *object, OBJECT_URI_LENGTH)),
             device: handles.first().map_or(HOST, device),
-            ..event(executable, Action::ACQUIRE)
+            ..work::module_event(executable, Action::ACQUIRE)
         };
         work::emit(&calls::origin(), &module, Attrs::NONE);
         for handle in &handles {
@@ -128,7 +115,7 @@ pub(super) fn freeze(runtime: &'static Runtime, call: &mut Call) {
 pub(super) fn destroy(runtime: &'static Runtime, call: &mut Call) {
     let executable = call.words.nth(0);
     runtime.queues.collect(runtime);
-    work::emit(&calls::origin(), &event(executable, Action::RELEASE), Attrs::NONE);
+    work::emit(&calls::origin(), &work::module_event(executable, Action::RELEASE), Attrs::NONE);
     lock(&runtime.code.0).retain(|_, symbol| symbol.module != executable);
 }
 

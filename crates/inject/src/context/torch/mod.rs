@@ -132,14 +132,15 @@ unsafe extern "C" fn start<const IS_OPERATOR: bool>(
     context: *mut usize,
     function: Function,
 ) -> *mut usize {
-    // Ranges count during a pause too, since one may end it.
-    if let Some(Some(torch)) = TORCH.get() {
+    let is_probe = IS_OPERATOR && shapes::probe(function);
+    if !is_probe && let Some(Some(torch)) = TORCH.get() {
         // SAFETY: PyTorch passes a live function, whose name lasts as long.
         let name = || unsafe { CStr::from_ptr((torch.name)(function)) }.to_bytes();
         // SAFETY: as above.
-        if IS_OPERATOR && shapes::probe(function) || unsafe { (torch.is_async)(function) } {
+        if unsafe { (torch.is_async)(function) } {
             guard(|| is_on().then(|| start_async(function, name())));
         } else if !IS_OPERATOR {
+            // Ranges count during a pause too, since one may end it.
             with_thread(|thread| {
                 thread.push(Open { function, caller: 0 }, MarkerKind::RANGE, name())
             });
