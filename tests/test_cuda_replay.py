@@ -6,16 +6,21 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 
+TAPE = ROOT / "crates/cli/tests/cupti/steps.tape"
 INCLUDE = ROOT / ".tools/cuda/13.0/include"
 pytestmark = pytest.mark.skipif(not INCLUDE.is_dir(), reason="needs scripts/setup")
 
 
 @pytest.fixture
-def play(kernscope, cc, monkeypatch):
+def driver(cc, monkeypatch):
     source = "crates/cli/tests/cupti/play.c"
     monkeypatch.setenv("KERNSCOPE_CUPTI", str(cc(source, "-shared", "-fPIC", f"-I{INCLUDE}")))
-    words = [cc(source, "-DDRIVER"), ROOT / "crates/cli/tests/cupti/steps.tape"]
-    return lambda *flags: kernscope("record", "-o", "out", *flags, "--", *words).stderr
+    return cc(source, "-DDRIVER")
+
+
+@pytest.fixture
+def play(kernscope, driver):
+    return lambda *flags: kernscope("record", "-o", "out", *flags, "--", driver, TAPE).stderr
 
 
 @pytest.mark.parametrize(
@@ -61,6 +66,30 @@ def test_all_work_links_to_its_call(play, query, level, launch):
 def test_what_is_missing_is_said(play, monkeypatch, variable, value, message):
     monkeypatch.setenv(variable, value)
     assert message in play()
+
+
+@pytest.mark.parametrize(
+    "case, switches",
+    [("idle", "on paused off out"), ("busy", "on paused"), ("kept", "on off paused")],
+)
+def test_cupti_leaves_an_idle_device_with_its_records_on(
+    kernscope, driver, tmp_path, monkeypatch, case, switches
+):
+    lines = TAPE.read_text().splitlines()
+    calls = [line for line in lines if line.startswith("C")]
+    waits = [line for line in calls if line.startswith("C 126 1")][:2]
+    # The stand-in holds a buffer with a record until the tape ends, as CUPTI does while work runs.
+    held = lines[-1:] * (case == "busy")
+    tape = (
+        calls
+        + held
+        + ["S 1000 0 0 0 0 00 -", "P 0 0 0 0 0 00 paused"]
+        + (waits + ["S 30 0 0 0 0 00 -"]) * 20
+    )
+    (tmp_path / "tape").write_text("\n".join(tape))
+    monkeypatch.setenv("KERNSCOPE_KEEP_CUPTI", "1" * (case == "kept"))
+    done = kernscope("record", "-o", "out", "--duration=500ms", "--", driver, "tape")
+    assert " ".join(done.stdout.split()) == switches
 
 
 def test_nvtx_and_nccl_ranges(kernscope, cc, query):

@@ -26,7 +26,6 @@ OURS = {
     "operators": ["--torch"],
     "stacks": ["--torch", "--stacks"],
     "sample": ["--sample"],
-    "budget": ["--budget", "1%"],
     "paused": ["--paused"],
     "stopped": ["--duration", "1s"],
 }
@@ -45,14 +44,15 @@ NSYS = "profile -t cuda -s none --cpuctxsw=none --cuda-graph-trace=node -o".spli
 
 
 class Worker:
-    def __init__(self, tracer: str, folder: Path, options: argparse.Namespace) -> None:
+    def __init__(self, tracer: str, folder: Path, options: argparse.Namespace, *flags: str) -> None:
         self.tracer, self.kernscope = tracer, options.kernscope
         self.output = Path(tempfile.mkdtemp(dir=folder)) / "trace"
         core = max(os.sched_getaffinity(0))
         words = [sys.executable, HERE / "workloads.py", tracer, self.output, str(core)]
         variables = dict(os.environ)
         if tracer in OURS:
-            words = [self.kernscope, "record", "-q", "-o", self.output, *OURS[tracer], "--", *words]
+            record = [self.kernscope, "record", "-q", "-o", self.output]
+            words = [*record, *OURS[tracer], *flags, "--", *words]
         elif tracer.startswith("nsys"):
             every = f"--cuda-trace-all-apis={str(tracer == 'nsys-all').lower()}"
             words = [options.nsys, *NSYS, self.output, every, *words]
@@ -132,7 +132,7 @@ def main() -> None:
         for _ in range(options.rounds):
             for name in WORKLOADS:
                 for worker in shuffler.sample(workers, len(workers)):
-                    times[worker.tracer, name] += worker.ask(f"{name} {options.repeats}")
+                    times[worker.tracer, name] += worker.ask(f"turn {name} {options.repeats}")
         print_times(times)
         # The peers take seconds to finish, so they do it together, after the exits that are timed.
         timed = [worker for worker in workers if worker.tracer in [*OURS, "none", "block"]]

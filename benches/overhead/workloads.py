@@ -56,13 +56,19 @@ WORKLOADS: dict[str, Callable[[], None]] = {
 
 
 def measure(name: str, repeats: int) -> list[float]:
-    """Milliseconds of each run. Another process has just had the device, so a first run is left out."""
+    """Milliseconds of each run."""
     times = []
-    for _ in range(1 + repeats):
+    for _ in range(repeats):
         start = time.perf_counter()
         WORKLOADS[name]()
         torch.cuda.synchronize()
         times.append(1e3 * (time.perf_counter() - start))
+    return times
+
+
+def take_turn(name: str, repeats: int) -> list[float]:
+    """Another process has just had the device, so a first run is left out."""
+    times = measure(name, 1 + repeats)
     # All the tracers' processes must fit on the device together.
     if name == "train":
         torch.cuda.empty_cache()
@@ -111,7 +117,7 @@ def main(tracer: str, output: str, core: str) -> None:
     say("loaded")
     sys.stdin.readline()
     for name in WORKLOADS:
-        measure(name, 0)
+        take_turn(name, 0)
     with tracing(tracer, output):
         torch.cuda.nvtx.mark("measured")
         # Only this thread, so that every tracer's own threads stay free.
@@ -119,8 +125,8 @@ def main(tracer: str, output: str, core: str) -> None:
         os.sched_setaffinity(0, {int(core)})
         say("ready")
         for line in sys.stdin:
-            name, repeats = line.split()
-            say(measure(name, int(repeats)))
+            how, name, repeats = line.split()
+            say({"turn": take_turn, "steady": measure}[how](name, int(repeats)))
         os.sched_setaffinity(0, cores)
         stopped = time.perf_counter()
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -96,17 +96,3 @@ def test_fifty_pauses_lose_nothing(python, query, report):
     """
     assert python(script).stdout == "300.0\n"
     assert query("SELECT count(*), (SELECT count(*) FROM losses) FROM kernels") == [(150, 0)]
-
-
-@pytest.mark.parametrize("wait", ["pass", "torch.cuda.synchronize()"])
-def test_each_window_of_a_budget_has_its_kernels(python, query, wait):
-    script = f"""
-        import time, torch
-        x, end = torch.ones(9, device="cuda"), time.time() + 4
-        while time.time() < end:
-            for _ in range(5000): x.add_(1)
-            {wait}
-    """
-    assert "warning" not in python(script, "--budget=20%").stderr
-    [(kernels, launches)] = query("SELECT count(*), (SELECT sum(launches) FROM calls) FROM kernels")
-    assert kernels > 5000 and kernels == pytest.approx(launches, rel=0.02)

@@ -33,6 +33,11 @@ pub fn count_switch(ns: u64) {
     SWITCH_NS.fetch_add(ns, Relaxed);
 }
 
+/// Notes a kernel that a back end traced after its window, since it could not stop yet.
+pub fn count_unwanted(is_node: bool) {
+    count_switch(if is_node { NODE_NS } else { LAUNCH_NS });
+}
+
 /// A window, and the cycle that it stands for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cycle {

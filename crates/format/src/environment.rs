@@ -9,6 +9,8 @@ pub const SPOOL: &str = "KERNSCOPE_SPOOL";
 pub const LEVEL: &str = "KERNSCOPE_LEVEL";
 /// Names the CUPTI library to use, in place of the one that matches the program.
 pub const CUPTI: &str = "KERNSCOPE_CUPTI";
+/// Where it is set, CUPTI is in the process from start to end, even while recording is paused.
+pub const KEEP_CUPTI: &str = "KERNSCOPE_KEEP_CUPTI";
 /// Names the copy of Kernscope's library that serves the process. Other copies pass calls to it.
 pub const LIBRARY: &str = "KERNSCOPE_LIBRARY";
 /// The SDK tools to load, separated by colons.

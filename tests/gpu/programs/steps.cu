@@ -22,6 +22,10 @@ __global__ void spin(long long cycles) {
     for (long long start = clock64(); clock64() - start < cycles;) {}
 }
 
+__global__ void await_host(volatile int *flag) {
+    for (long long start = clock64(); !*flag && clock64() - start < 10000000000;) {}
+}
+
 static cudaStream_t stream;
 static int *counter;
 
@@ -50,6 +54,40 @@ static void threads(long count) {
             cudaStreamSynchronize(own);
         });
     for (auto &thread : all) thread.join();
+}
+
+// Waits for another stream, many times, while a kernel waits for this thread. Says if it was held up.
+static void resident() {
+    int *flag;
+    cudaStream_t own;
+    cudaMallocHost(&flag, sizeof *flag);
+    cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking);
+    *flag = 0;
+    await_host<<<1, 1, 0, own>>>(flag);
+    for (int i = 0; i < 50; i++) usleep(20000), launch(stream, 1), cudaStreamSynchronize(stream);
+    puts(cudaStreamQuery(own) == cudaErrorNotReady ? "running" : "timed out");
+    *flag = 1;
+    cudaStreamSynchronize(own);
+}
+
+// Launches and waits for some seconds, while another thread makes a call now and then, as a watchdog does.
+static void watched(long seconds) {
+    time_t end = time(nullptr) + seconds;
+    long launched = 0, errors = 0;
+    std::thread watchdog([&] {
+        cudaStream_t own;
+        cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking);
+        for (int i = 0; time(nullptr) < end; i++) {
+            usleep(10000 + rand() % 8000);
+            if (i % 2) launch(own, 1), launched++;
+            errors += (i % 2 ? cudaStreamSynchronize(own) : cudaStreamQuery(own)) != cudaSuccess;
+        }
+    });
+    int rounds = 0, seen = 0;
+    for (; time(nullptr) < end; rounds++) launch(stream, 20), cudaStreamSynchronize(stream);
+    watchdog.join();
+    cudaMemcpy(&seen, counter, sizeof seen, cudaMemcpyDeviceToHost);
+    printf("%ld errors, %ld missing\n", errors, 20l * rounds + launched - seen);
 }
 
 static void memory() {
@@ -89,6 +127,9 @@ int main(int count, char **steps) {
         else if (name == "graph") graph(stream, number);
         else if (name == "threads") threads(number);
         else if (name == "memory") memory();
+        else if (name == "resident") resident();
+        else if (name == "watched") watched(number);
+        else if (name == "note") nvtxMarkA(text);
         else if (name == "spin") spin<<<1, 1, 0, stream>>>(number * 2000000);
         else if (name == "fault") add<<<1, 1, 0, stream>>>(nullptr);
         else if (name == "finish") printf("%d\n", cudaStreamSynchronize(stream));

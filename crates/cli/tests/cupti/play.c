@@ -1,5 +1,7 @@
 // A stand-in for CUPTI that plays a tape of record.c. It is built as a library, which stands for
 // CUPTI, and with -DDRIVER as a program, which loads a tool as the driver does and starts the tape.
+// It prints when kernel records go on and off, and when it is taken out. A line `S` sleeps,
+// and a line `P` prints its name.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -14,6 +16,7 @@ int main(int count, char **words) {
 #include <cupti.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define OK(name, ...) CUptiResult name(__VA_ARGS__) { return CUPTI_SUCCESS; }
 #define GIVES(name, value, ...) CUptiResult name(__VA_ARGS__) { *result = (value); return CUPTI_SUCCESS; }
@@ -27,12 +30,9 @@ static size_t lengths[256];
 static int setting(const char *name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
 
 OK(cuptiUnsubscribe, CUpti_SubscriberHandle subscriber)
-OK(cuptiFinalize, void)
 OK(cuptiSetThreadIdType, CUpti_ActivityThreadIdType type)
 OK(cuptiActivityRegisterTimestampCallback, CUpti_TimestampCallbackFunc clock)
 OK(cuptiActivitySetAttribute, CUpti_ActivityAttribute attribute, size_t *size, void *value)
-OK(cuptiActivityEnable, CUpti_ActivityKind kind)
-OK(cuptiActivityDisable, CUpti_ActivityKind kind)
 OK(cuptiActivityFlushAll, uint32_t flags)
 GIVES(cuptiGetVersion, setting("VERSION", CUPTI_API_VERSION), uint32_t *result)
 GIVES(cuptiGetResultString, "an error", CUptiResult status, const char **result)
@@ -40,6 +40,19 @@ GIVES(cuptiActivityGetNumDroppedRecords, setting("DROPPED", 0), CUcontext contex
 GIVES(cuptiGetDeviceId, 0, CUcontext context, uint32_t *result)
 GIVES(cuptiGetStreamIdEx, 0, CUcontext context, CUstream stream, uint8_t is_per_thread, uint32_t *result)
 GIVES(cuptiGetGraphNodeId, (uint64_t)node, CUgraphNode node, uint64_t *result)
+
+static CUptiResult say(CUpti_ActivityKind kind, const char *word) {
+    if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) puts(word);
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return say(kind, "on"); }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return say(kind, "off"); }
+
+CUptiResult cuptiFinalize(void) {
+    callback = NULL;
+    return say(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, "out");
+}
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc function, void *data) {
     if (setting("TAKEN", 0)) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
@@ -79,6 +92,10 @@ void play(const char *path) {
             // Kernels are told apart by their handle, which is a launch's first argument.
             if (*name != '-') words[0] = strlen(name);
             callback(NULL, domain, id, &call);
+        } else if (letter == 'P') {
+            puts(name);
+        } else if (letter == 'S') {
+            usleep(1000 * id);
         } else if (letter == 'N') {
             CUpti_GraphData nodes = {.node = (CUgraphNode)words[0], .originalNode = (CUgraphNode)words[1]};
             callback(NULL, CUPTI_CB_DOMAIN_RESOURCE, id, &(CUpti_ResourceData){.resourceDescriptor = &nodes});

@@ -31,8 +31,9 @@ static IS_SILENT: AtomicBool = AtomicBool::new(false);
 struct Calls {
     runtime: Option<RuntimeCall>,
     driver: Option<DriverCall>,
-    /// The id of the last call that submitted work outside a traced call of the runtime.
-    submitted: Option<u32>,
+    /// The id of the last call that submitted work outside a traced call of the runtime, with the
+    /// [`resources::generation`], since ids start again when CUPTI does.
+    submitted: Option<(u32, u32)>,
     handles: Handles,
 }
 
@@ -218,9 +219,10 @@ impl Calls {
             counters::before_other_work();
         }
         call.credited = origin.correlation_id;
+        let numbered = (id, resources::generation());
         let is_repeat = self.runtime.is_none()
             && matches!(op.class, CallClass::LAUNCH | CallClass::GRAPH_LAUNCH)
-            && self.submitted.replace(id) == Some(id);
+            && self.submitted.replace(numbered) == Some(numbered);
         launches::begin(
             id,
             Launch {

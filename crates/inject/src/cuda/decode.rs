@@ -10,7 +10,7 @@ use kernscope_format::*;
 use super::activity::Glimpses;
 use super::launches::{Launch, Launches};
 use super::layout::{self, kind};
-use super::{devices, library};
+use super::{devices, library, release};
 use crate::counters::times;
 
 const OPERATION_ALLOCATE: u32 = 1;
@@ -103,7 +103,11 @@ impl Decoder {
             device,
             record.start,
             record.end,
-        )?;
+        );
+        let Some(launch) = launch else {
+            release::count_unwanted(record.graph != 0);
+            return None;
+        };
         let mut kernel = Kernel {
             start_ns: record.start,
             end_ns: record.end,

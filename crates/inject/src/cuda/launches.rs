@@ -48,7 +48,8 @@ enum Message {
         node: u64,
         from: u64,
     },
-    Window,
+    /// A window opens, or closes.
+    Window(bool),
 }
 
 #[derive(Clone, Copy)]
@@ -67,10 +68,10 @@ pub(super) fn is_expected() -> bool {
 }
 
 pub(super) fn set_expected(is_expected: bool) {
-    if is_expected {
-        send(Message::Window);
+    if is_expected != self::is_expected() {
+        send(Message::Window(is_expected));
+        IS_EXPECTED.store(is_expected, Relaxed);
     }
-    IS_EXPECTED.store(is_expected, Relaxed);
 }
 
 /// A call with this CUPTI id is entered. Its records may be decoded before it returns.
@@ -114,24 +115,33 @@ pub(super) struct Launches {
     /// The call that built each graph node.
     nodes: HashMap<u64, u64>,
     ended: VecDeque<(Subject, u64)>,
-    /// The first id since device records were last turned on.
+    /// The first and last ids of the latest window, and whether that has closed.
     first_id: Option<u32>,
+    last_id: u32,
+    is_closed: bool,
 }
 
 impl Launches {
     /// Takes in what the program's threads have sent.
     pub(super) fn receive(&mut self) {
         for message in std::iter::from_fn(|| QUEUE.pop()).take(QUEUED) {
-            match message {
-                Message::Begin(id, launch) => {
-                    self.first_id.get_or_insert(id);
-                    self.add(id, launch);
-                }
-                Message::End(subject, epoch) => self.ended.push_back((subject, epoch)),
-                Message::Built { node, by } => _ = self.nodes.insert(node, by),
-                Message::Cloned { node, from } => _ = self.nodes.insert(node, self.built_by(from)),
-                Message::Window => self.first_id = None,
+            self.take(message);
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, message: Message) {
+        match message {
+            Message::Begin(id, launch) => {
+                self.first_id.get_or_insert(id);
+                self.last_id = id;
+                self.add(id, launch);
             }
+            Message::End(subject, epoch) => self.ended.push_back((subject, epoch)),
+            Message::Built { node, by } => _ = self.nodes.insert(node, by),
+            Message::Cloned { node, from } => _ = self.nodes.insert(node, self.built_by(from)),
+            Message::Window(true) => (self.first_id, self.is_closed) = (None, false),
+            Message::Window(false) => self.is_closed = true,
         }
     }
 
@@ -166,12 +176,13 @@ impl Launches {
                 waiting.pop_front_if(|launch| launch.origin.start_ns <= start_ns || start_ns == 0)
             });
             let origin = Origin::new(0, 0, kernscope_core::recorder::is_attached());
-            return next.or(Some(Launch { origin, ..Launch::default() }));
+            return next.or((!self.is_closed).then(|| Launch { origin, ..Launch::default() }));
         }
         match self.calls.get(&id) {
             Some(launch) if kernel.is_some() && launch.is_one_kernel => self.calls.remove(&id),
             Some(launch) => Some(launch.clone()),
             None if self.first_id?.wrapping_sub(id) < BEFORE_WINDOW => None,
+            None if self.is_closed && id.wrapping_sub(self.last_id).cast_signed() > 0 => None,
             None => Some(Launch { origin: Origin::unknown(), ..Launch::default() }),
         }
     }
@@ -220,4 +231,19 @@ fn kernels_that_share_an_id_go_to_their_queues_launches_in_order() {
     let records = [Some((7, 150)), Some((7, 160)), Some((7, 350)), Some((8, 400)), None];
     let found = records.map(|kernel| launches.find(5, kernel).map(|it| it.origin.correlation_id));
     assert_eq!(found, [1, 0, 3, 2, 0].map(Some));
+}
+
+#[test]
+fn a_record_of_no_known_launch_is_kept_only_from_within_a_window() {
+    let mut launches = Launches::default();
+    for id in [u32::MAX - 1, 2] {
+        launches.take(Message::Begin(id, Launch::default()));
+    }
+    let kept =
+        |launches: &mut Launches| [u32::MAX - 2, 1, 3].map(|id| launches.find(id, None).is_some());
+    assert_eq!(kept(&mut launches), [false, true, true]);
+    launches.take(Message::Window(false));
+    assert_eq!(kept(&mut launches), [false, true, false]);
+    launches.take(Message::Window(true));
+    assert_eq!(kept(&mut launches), [false; 3]);
 }

@@ -1,9 +1,15 @@
 //! Picks the moment at which to take CUPTI out of a program that is no longer traced.
 //!
-//! Once enabled, CUPTI slows every launch until `cuptiFinalize`, and that is known to crash a
-//! thread that is inside CUDA meanwhile. So it is called only as a wait for the device returns,
-//! with no graph being captured, no other thread in the driver, and none there lately. A program
-//! that never has such a moment keeps CUPTI.
+//! Once enabled, CUPTI slows every launch until `cuptiFinalize`. That call has three dangers:
+//!
+//! - It crashes a thread that is inside CUDA meanwhile. So it is made as a wait for the device
+//!   returns, with no graph being captured, no other thread in the driver, and none there lately.
+//! - It waits for the device, where a kernel may be waiting for this very thread.
+//! - It breaks a graph that was launched with records on and then with records off: the graph's
+//!   next launch is a device fault.
+//!
+//! So the records stay on until then, which also shows when the device has nothing left to do. A
+//! program that goes too long without such a moment has them turned off, and keeps CUPTI for good.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -12,7 +18,14 @@ use kernscope_format::{CallClass, now_ns};
 
 /// How long one thread must have been the driver's only user.
 const ALONE_NS: u64 = 10_000_000;
+/// The time between two tries, as a multiple of what the first took.
+const REST: u64 = 50;
+/// How many kernels are traced in vain, at about a second's cost, before the wait is given up.
+const MOST_UNWANTED: u64 = 1 << 22;
+/// How many of them a budget pays for. More would leave a long time without a window.
+const MOST_CHARGED: u64 = 1 << 17;
 
+static UNWANTED: AtomicU64 = AtomicU64::new(0);
 static IS_IDLE: AtomicBool = AtomicBool::new(false);
 /// Whether every call of the driver is reported.
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
@@ -27,6 +40,27 @@ pub(super) fn set_idle(is_idle: bool) {
     IS_WATCHING.store(false, SeqCst);
     LAST_THREAD.store(0, SeqCst);
     IS_IDLE.store(is_idle, SeqCst);
+}
+
+pub(super) fn is_idle() -> bool {
+    IS_IDLE.load(SeqCst)
+}
+
+/// CUPTI is out of the process.
+pub(super) fn reset() {
+    set_idle(false);
+    UNWANTED.store(0, Relaxed);
+}
+
+/// A kernel was traced that nobody wants.
+pub(super) fn count_unwanted(is_node: bool) {
+    if UNWANTED.fetch_add(1, Relaxed) < MOST_CHARGED {
+        kernscope_core::count_unwanted(is_node);
+    }
+}
+
+pub(super) fn is_overdue() -> bool {
+    UNWANTED.load(Relaxed) > MOST_UNWANTED
 }
 
 /// A stream capture has begun or ended.
@@ -68,18 +102,22 @@ impl Running {
 /// A wait for the device has succeeded, and this is its exit callback.
 pub(super) fn after_wait() {
     let is_safe = || {
-        IS_IDLE.load(SeqCst)
+        is_idle()
             && CALLS_RUNNING.load(SeqCst) == 0
             && CAPTURES.load(SeqCst) == 0
             && LAST_THREAD.load(SeqCst) == kernscope_core::thread_id()
             && now_ns().saturating_sub(ALONE_SINCE_NS.load(SeqCst)) >= ALONE_NS
     };
     if is_safe() {
-        match IS_WATCHING.load(SeqCst) {
+        let (began_ns, was_watching) = (now_ns(), IS_WATCHING.load(SeqCst));
+        match was_watching {
             true => super::session::detach(|| is_safe() && IS_WATCHING.load(SeqCst)),
             false => IS_WATCHING.store(super::session::watch_all_calls(), SeqCst),
         }
-        // A try costs a flush, so the next one waits.
-        ALONE_SINCE_NS.store(now_ns(), SeqCst);
+        // A try costs a flush, so the next one waits, and the longer the more this one took.
+        let ended_ns = now_ns();
+        kernscope_core::count_switch(ended_ns - began_ns);
+        let rest_ns = if was_watching { REST * (ended_ns - began_ns) } else { 0 };
+        ALONE_SINCE_NS.store(ended_ns + rest_ns, SeqCst);
     }
 }

@@ -102,6 +102,11 @@ pub(super) fn physical_memory(handle: u64, bytes: u64, properties: Option<&Alloc
     work::emit(&origin, &allocation, Attrs::NONE);
 }
 
+#[inline]
+pub(super) fn generation() -> u32 {
+    GENERATION.load(Relaxed)
+}
+
 pub(super) fn invalidate_handles() {
     GENERATION.fetch_add(1, Relaxed);
 }
@@ -151,7 +156,7 @@ impl Handles {
 
     #[inline]
     fn refresh(&mut self) {
-        let generation = GENERATION.load(Relaxed);
+        let generation = generation();
         if self.generation != generation {
             *self = Self { generation, ..Self::EMPTY };
         }

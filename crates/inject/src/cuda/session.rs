@@ -4,11 +4,11 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use kernscope_core::{Flush, work};
-use kernscope_format::{CallClass, Platform, now_ns};
+use kernscope_format::{CallClass, Platform, environment, now_ns};
 
 use super::layout::kind;
 use super::library::{self, Callback, Cupti, Handle};
@@ -26,12 +26,16 @@ struct Attached {
     subscriber: usize,
     /// For each interface, the callbacks that are enabled.
     callbacks: [Vec<bool>; 2],
-    has_work: bool,
+    has_records: bool,
+    /// Whether it may be taken out, which it never may once its records have been off.
+    can_leave: bool,
 }
 
 static SESSION: Mutex<Option<Attached>> = Mutex::new(None);
 /// Whether CUPTI has gone to the program's own profiler, for good.
 static IS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+static IS_KEPT: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os(environment::KEEP_CUPTI).is_some_and(|it| !it.is_empty()));
 
 fn lock() -> MutexGuard<'static, Option<Attached>> {
     SESSION.lock().unwrap_or_else(PoisonError::into_inner)
@@ -51,6 +55,7 @@ pub(super) fn reconfigure() {
     let mut session = lock();
     let has_work = work::is_wanted();
     let is_wanted = has_work
+        || *IS_KEPT
         || work::is_code_wanted()
         || crate::counters::is_on()
         || APIS.iter().any(|api| api.ops().any(|op| op.is_wanted()));
@@ -59,9 +64,9 @@ pub(super) fn reconfigure() {
         *session = library::load().and_then(|cupti| attach(cupti).map_err(|why| tell(&why)).ok());
     }
     let Some(attached) = session.as_mut() else { return };
-    let is_idle = !is_wanted && attached.cupti.can_leave;
+    let is_idle = !is_wanted && attached.can_leave && !release::is_overdue();
     release::set_idle(is_idle);
-    if let Err(error) = attached.set_work(has_work) {
+    if let Err(error) = attached.set_work(has_work, is_idle) {
         tell(&format!(
             "CUDA kernels and copies are not recorded: CUPTI ({}) gave {error}. {}",
             attached.cupti.label,
@@ -123,7 +128,8 @@ fn attach(cupti: &'static Cupti) -> Result<Attached, String> {
         cupti,
         subscriber: subscriber as usize,
         callbacks: Default::default(),
-        has_work: false,
+        has_records: false,
+        can_leave: cupti.can_leave,
     })
 }
 
@@ -140,16 +146,20 @@ extern "C" fn clock() -> u64 {
 }
 
 impl Attached {
-    fn set_work(&mut self, is_on: bool) -> Result<(), String> {
-        if std::mem::replace(&mut self.has_work, is_on) == is_on {
-            return Ok(());
+    /// While `is_idle`, the records stay on and are thrown away, as [`release`] explains.
+    fn set_work(&mut self, is_wanted: bool, is_idle: bool) -> Result<(), String> {
+        let (is_on, mut status) = (is_wanted || is_idle, 0);
+        if !is_wanted {
+            launches::set_expected(false);
         }
-        let switch = if is_on { self.cupti.enable } else { self.cupti.disable };
-        launches::set_expected(false);
-        // SAFETY: it takes no pointer. Only kernel records are vital; the rest may be unsupported.
-        let [kernels, ..] = kind::ALL.map(|kind| unsafe { switch(kind) });
-        launches::set_expected(is_on);
-        self.cupti.check(kernels)
+        if std::mem::replace(&mut self.has_records, is_on) != is_on {
+            let switch = if is_on { self.cupti.enable } else { self.cupti.disable };
+            // SAFETY: it takes no pointer. Only kernel records are vital; the rest may be unsupported.
+            [status, ..] = kind::ALL.map(|kind| unsafe { switch(kind) });
+        }
+        self.can_leave &= is_on && status == 0;
+        launches::set_expected(is_wanted);
+        self.cupti.check(status)
     }
 
     /// `is_watching` has every call of the driver seen, for [`release`] to know when none is running.
@@ -192,6 +202,10 @@ impl Attached {
 
 pub(super) fn flush(why: Flush) {
     if let Some(attached) = lock().as_mut() {
+        if release::is_overdue() && release::is_idle() {
+            release::set_idle(false);
+            _ = attached.set_work(false, false);
+        }
         match why {
             Flush::Final => attached.finish(),
             _ => _ = activity::flush(attached.cupti, why),
@@ -205,30 +219,31 @@ pub(super) fn watch_all_calls() -> bool {
     session.as_mut().map(|attached| attached.set_callbacks(true)).is_some()
 }
 
-/// Takes CUPTI out of the process, if all traced work is in and `is_safe` still holds then. It
+/// Takes CUPTI out of the process, if all work has ended and `is_safe` still holds then. It
 /// must be called from the exit callback of a driver call.
 pub(super) fn detach(is_safe: impl Fn() -> bool) {
     let Ok(mut session) = SESSION.try_lock() else { return };
-    let Some(cupti) = session.as_ref().map(|attached| attached.cupti) else { return };
-    let began_ns = now_ns();
+    let Some(attached) = session.as_mut() else { return };
+    let cupti = attached.cupti;
     if is_safe() && activity::flush(cupti, Flush::Requested) && is_safe() {
+        // With records on, leaving makes one more, which the next subscriber is told it has lost.
+        _ = attached.set_work(false, false);
         activity::flush(cupti, Flush::Final);
         // SAFETY: this is the place that CUPTI's header names for it.
         unsafe { (cupti.finalize)() };
         *session = None;
-        release::set_idle(false);
+        release::reset();
         activity::reset();
         graphs::forget_all();
         resources::invalidate_handles();
     }
-    kernscope_core::count_switch(now_ns() - began_ns);
 }
 
 /// CUPTI serves one client. The program's own profiler would fail with us there, so we step aside.
 fn give_up(cupti: &Cupti) {
     let mut session = lock();
     if let Some(mut attached) = session.take() {
-        _ = attached.set_work(false);
+        _ = attached.set_work(false, false);
         attached.finish();
         // SAFETY: the subscriber is live, and not used again.
         unsafe { (cupti.unsubscribe)(attached.subscriber as Handle) };

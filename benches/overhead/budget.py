@@ -1,0 +1,84 @@
+"""What `--budget 1%` adds to a job that never rests, with its coverage, on an NVIDIA GPU.
+
+Windows fall at random moments, so processes cannot take turns. Each workload has one, started
+paused, which is timed before `kernscope ctl start`, under the budget, and after `ctl stop`. Its
+graph is built before the first window. `--control` never starts, and so shows the noise.
+"""
+
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from run import HERE, WORKLOADS, Worker
+
+
+def steps(worker: Worker, name: str, seconds: float) -> list[float]:
+    times: list[float] = []
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        times += worker.ask(f"steady {name} 10")
+    return times
+
+
+def figures(times: list[float]) -> list[float]:
+    cuts = statistics.quantiles(times, n=100, method="inclusive")
+    return [statistics.fmean(times), cuts[49], cuts[98], max(times)]
+
+
+def excess(times: list[float]) -> float:
+    """The share of time that steps took beyond their neighbours' median, which drift does not move."""
+    usual = (statistics.median(times[max(at - 12, 0) : at + 13]) for at in range(len(times)))
+    return sum(times) / sum(usual) - 1
+
+
+def measure(worker: Worker, name: str, options: argparse.Namespace) -> None:
+    def kernscope(*words: str) -> str:
+        return subprocess.check_output([options.kernscope, *words, worker.output], text=True)
+
+    worker.ask("warm up")
+    steps(worker, name, 1)
+    before = steps(worker, name, options.seconds / 4)
+    kernscope("ctl", "stop" if options.control else "start")
+    during = steps(worker, name, options.seconds)
+    kernscope("ctl", "stop")
+    after = steps(worker, name, options.seconds / 4)
+    worker.stop()
+    worker.finish()
+    added = statistics.fmean(during) / statistics.fmean(before + after) - 1
+    local = excess(during) - statistics.fmean([excess(before), excess(after)])
+    warnings = " ".join(json.loads(kernscope("report", "--json"))["warnings"])
+    print(
+        f"{name}: {added:+.1%}, {local:+.1%};",
+        *re.findall(r"\d+ windows? cover \S+", warnings),
+        worker.count(),
+    )
+    for label, times in {"before": before, "budget": during, "after": after}.items():
+        print(f"  {label:6} {len(times):5}", *(f"{ms:7.2f}" for ms in figures(times)), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS)
+    parser.add_argument("--kernscope", default=HERE / "../../target/release/kernscope")
+    parser.add_argument("--seconds", type=float, default=40, help="under the budget")
+    parser.add_argument("--control", action="store_true")
+    options = parser.parse_args()
+    print("Added to the mean step, and the same against neighbouring steps, free of drift.")
+    print("Then the steps of each phase, and their mean, median, p99 and longest in ms.")
+    with tempfile.TemporaryDirectory() as folder:
+        workers = [
+            Worker("paused", Path(folder), options, "--budget=1%") for _ in options.workloads
+        ]
+        for worker in workers:
+            worker.ask()
+        for worker, name in zip(workers, options.workloads, strict=True):
+            measure(worker, name, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""CUDA tracing that is turned on and off while PyTorch runs."""
+
+import importlib.util
+
+import pytest
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
+
+COUNTS = """SELECT count(*), sum(correlation_id IN (SELECT correlation_id FROM calls)),
+    (SELECT sum(launches) FROM calls), (SELECT count(*) FROM losses) FROM kernels"""
+
+
+@pytest.mark.parametrize("level", ["light", "api"])
+def test_a_stopped_job_is_rid_of_cupti_and_starts_again(python, query, level):
+    script = """
+        import ctypes, time, torch
+        x, graph = torch.zeros(9, device="cuda"), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph): x.add_(1), x.add_(1)
+        def step(): x.add_(1), graph.replay(), x.cpu()
+        for _ in range(5):
+            with torch.cuda.nvtx.range("traced"): step()
+            for _ in range(9): time.sleep(0.02), step()
+        [path] = {line.split()[-1] for line in open("/proc/self/maps") if "libcupti" in line}
+        callback, handle = ctypes.CFUNCTYPE(None)(int), ctypes.c_void_p()
+        print(x[0].item(), ctypes.CDLL(path).cuptiSubscribe(ctypes.byref(handle), callback, None))
+    """
+    done = python(script, "--start-on=traced", "--stop-on=traced", f"--level={level}")
+    assert done.stdout == "150.0 0\n" and "warning" not in done.stderr
+    assert query(COUNTS) == [(15, 15, 15, 0)]
+    assert query("SELECT count(*), sum(bytes) FROM copies") == [(5, 180)]
+
+
+@pytest.mark.parametrize("wait", ["pass", "torch.cuda.synchronize()"])
+def test_each_window_of_a_budget_has_its_kernels(python, query, wait):
+    script = f"""
+        import time, torch
+        x, end = torch.ones(9, device="cuda"), time.time() + 6
+        while time.time() < end:
+            for _ in range(5000): x.add_(1)
+            {wait}
+    """
+    assert "warning" not in python(script, "--budget=20%").stderr
+    [(kernels, linked, launches, losses)] = query(COUNTS)
+    assert kernels > 5000 and [linked, launches] == pytest.approx([kernels] * 2, rel=0.02)
+    assert losses == 0
+
+
+@pytest.mark.parametrize("replays", [10, 20_000])
+def test_graphs_survive_the_windows_of_a_budget(python, query, replays):
+    """With many replays between waits, there is no moment to take CUPTI out in good time."""
+    script = f"""
+        import time, torch
+        x, graph, steps = torch.zeros(1, device="cuda", dtype=int), torch.cuda.CUDAGraph(), 0
+        y = x.clone()
+        with torch.cuda.graph(graph):
+            for _ in range(200): x.add_(1)
+            y.copy_(x)
+        end = time.time() + 12
+        while time.time() < end or steps < 4:
+            for _ in range({replays}): graph.replay()
+            steps += 1
+            assert y.item() == steps * {replays} * 200
+    """
+    assert "warning" not in python(script, "--budget=50%").stderr
+    [(kernels, linked, _, losses)] = query(COUNTS)
+    assert kernels == linked > 1000 and losses == 0
+    launches = "SELECT count(*) AS nodes FROM kernels WHERE graph AND name LIKE '%add%' GROUP BY correlation_id"
+    assert query(f"SELECT DISTINCT nodes FROM ({launches})") == [(200,)]
+
+
+def test_a_budget_leaves_the_results_of_busy_threads_alone(python, query):
+    script = """
+        import concurrent.futures, time, torch
+        def train(seed):
+            with torch.cuda.stream(torch.cuda.Stream()):
+                w, steps = torch.zeros(64, device="cuda", requires_grad=True), 0
+                while time.time() < end:
+                    for _ in range(20 * seed): (2 * w).sum().backward()
+                    steps += 20 * seed
+                    assert w.grad[0].item() == 2 * steps
+                    time.sleep(steps * seed % 47 / 1000)
+            return steps > 0
+        torch.cuda.init()
+        end = time.time() + 12
+        print(list(concurrent.futures.ThreadPoolExecutor().map(train, [1, 2, 3])))
+    """
+    done = python(script, "--budget=50%")
+    assert done.stdout == "[True, True, True]\n" and "warning" not in done.stderr
+    [(kernels, linked, launches, losses)] = query(COUNTS)
+    assert kernels > 1000 and [linked, launches] == pytest.approx([kernels] * 2, rel=0.02)
+    assert losses == 0
