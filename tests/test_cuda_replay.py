@@ -70,7 +70,7 @@ def test_what_is_missing_is_said(play, monkeypatch, variable, value, message):
 
 @pytest.mark.parametrize(
     "case, switches",
-    [("idle", "on paused off out"), ("busy", "on paused"), ("kept", "on off paused")],
+    [("idle", "on paused out"), ("busy", "on paused"), ("kept", "on off paused")],
 )
 def test_cupti_leaves_an_idle_device_with_its_records_on(
     kernscope, driver, tmp_path, monkeypatch, case, switches

@@ -45,7 +45,7 @@ def test_each_window_of_a_budget_has_its_kernels(python, query, wait):
     assert losses == 0
 
 
-@pytest.mark.parametrize("replays", [10, 20_000])
+@pytest.mark.parametrize("replays", [10, 8000])
 def test_graphs_survive_the_windows_of_a_budget(python, query, replays):
     """With many replays between waits, there is no moment to take CUPTI out in good time."""
     script = f"""

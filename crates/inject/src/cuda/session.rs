@@ -26,7 +26,8 @@ struct Attached {
     subscriber: usize,
     /// For each interface, the callbacks that are enabled.
     callbacks: [Vec<bool>; 2],
-    has_records: bool,
+    /// Which of [`kind::ALL`] are enabled.
+    kinds: [bool; kind::ALL.len()],
     /// Whether it may be taken out, which it never may once its records have been off.
     can_leave: bool,
 }
@@ -128,7 +129,7 @@ fn attach(cupti: &'static Cupti) -> Result<Attached, String> {
         cupti,
         subscriber: subscriber as usize,
         callbacks: Default::default(),
-        has_records: false,
+        kinds: Default::default(),
         can_leave: cupti.can_leave,
     })
 }
@@ -152,10 +153,18 @@ impl Attached {
         if !is_wanted {
             launches::set_expected(false);
         }
-        if std::mem::replace(&mut self.has_records, is_on) != is_on {
-            let switch = if is_on { self.cupti.enable } else { self.cupti.disable };
-            // SAFETY: it takes no pointer. Only kernel records are vital; the rest may be unsupported.
-            [status, ..] = kind::ALL.map(|kind| unsafe { switch(kind) });
+        for (kind, is_enabled) in kind::ALL.into_iter().zip(&mut self.kinds) {
+            // A flush from a callback, as on leaving, loses its own overhead record.
+            let is_on = if kind == kind::OVERHEAD { is_wanted } else { is_on };
+            if std::mem::replace(is_enabled, is_on) != is_on {
+                let switch = if is_on { self.cupti.enable } else { self.cupti.disable };
+                // SAFETY: it takes no pointer.
+                let result = unsafe { switch(kind) };
+                // Only kernel records are vital; the rest may be unsupported.
+                if kind == kind::CONCURRENT_KERNEL {
+                    status = result;
+                }
+            }
         }
         self.can_leave &= is_on && status == 0;
         launches::set_expected(is_wanted);
@@ -223,11 +232,8 @@ pub(super) fn watch_all_calls() -> bool {
 /// must be called from the exit callback of a driver call.
 pub(super) fn detach(is_safe: impl Fn() -> bool) {
     let Ok(mut session) = SESSION.try_lock() else { return };
-    let Some(attached) = session.as_mut() else { return };
-    let cupti = attached.cupti;
+    let Some(cupti) = session.as_ref().map(|attached| attached.cupti) else { return };
     if is_safe() && activity::flush(cupti, Flush::Requested) && is_safe() {
-        // With records on, leaving makes one more, which the next subscriber is told it has lost.
-        _ = attached.set_work(false, false);
         activity::flush(cupti, Flush::Final);
         // SAFETY: this is the place that CUPTI's header names for it.
         unsafe { (cupti.finalize)() };
