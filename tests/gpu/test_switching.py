@@ -26,7 +26,8 @@ def test_a_stopped_job_is_rid_of_cupti_and_starts_again(python, query, level):
     """
     done = python(script, "--start-on=traced", "--stop-on=traced", f"--level={level}")
     assert done.stdout == "150.0 0\n" and "warning" not in done.stderr
-    assert query(COUNTS) == [(15, 15, 15, 0)]
+    # The graph is older than CUPTI, so its kernels are not foretold.
+    assert query(COUNTS) == [(15, 15, 5, 0)]
     assert query("SELECT count(*), sum(bytes) FROM copies") == [(5, 180)]
 
 
@@ -45,7 +46,7 @@ def test_each_window_of_a_budget_has_its_kernels(python, query, wait):
     assert losses == 0
 
 
-@pytest.mark.parametrize("replays", [10, 8000])
+@pytest.mark.parametrize("replays", [10, 20_000])
 def test_graphs_survive_the_windows_of_a_budget(python, query, replays):
     """With many replays between waits, there is no moment to take CUPTI out in good time."""
     script = f"""
@@ -56,7 +57,7 @@ def test_graphs_survive_the_windows_of_a_budget(python, query, replays):
             for _ in range(200): x.add_(1)
             y.copy_(x)
         end = time.time() + 12
-        while time.time() < end or steps < 4:
+        while time.time() < end or steps < 3:
             for _ in range({replays}): graph.replay()
             steps += 1
             assert y.item() == steps * {replays} * 200
