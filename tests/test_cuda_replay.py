@@ -69,25 +69,24 @@ def test_what_is_missing_is_said(play, monkeypatch, variable, value, message):
 
 
 @pytest.mark.parametrize(
-    "case, switches",
-    [("idle", "on paused out"), ("busy", "on paused"), ("kept", "on off paused")],
+    "keep, is_busy, switches",
+    [
+        ("", False, "on paused out"),
+        ("", True, "on paused"),
+        ("1", False, "on off paused"),
+        ("1", True, "on paused"),
+    ],
 )
-def test_cupti_leaves_an_idle_device_with_its_records_on(
-    kernscope, driver, tmp_path, monkeypatch, case, switches
+def test_cupti_stops_only_when_the_device_is_idle_and_leaves_with_its_records_on(
+    kernscope, driver, tmp_path, monkeypatch, keep, is_busy, switches
 ):
     lines = TAPE.read_text().splitlines()
-    calls = [line for line in lines if line.startswith("C")]
-    waits = [line for line in calls if line.startswith("C 126 1")][:2]
-    # The stand-in holds a buffer with a record until the tape ends, as CUPTI does while work runs.
-    held = lines[-1:] * (case == "busy")
-    tape = (
-        calls
-        + held
-        + ["S 1000 0 0 0 0 00 -", "P 0 0 0 0 0 00 paused"]
-        + (waits + ["S 30 0 0 0 0 00 -"]) * 20
-    )
-    (tmp_path / "tape").write_text("\n".join(tape))
-    monkeypatch.setenv("KERNSCOPE_KEEP_CUPTI", "1" * (case == "kept"))
+    wait = [line for line in lines if line.startswith("C 126 1")][:2]
+    # The stand-in holds its buffer until the tape ends, as CUPTI does while work runs.
+    work = [line for line in lines if line.startswith("C")] + lines[-1:] if is_busy else wait
+    pause = ["S 1500 0 0 0 0 00 -", "P 0 0 0 0 0 00 paused"]
+    (tmp_path / "tape").write_text("\n".join(work + pause + [*wait, "S 30 0 0 0 0 00 -"] * 20))
+    monkeypatch.setenv("KERNSCOPE_KEEP_CUPTI", keep)
     done = kernscope("record", "-o", "out", "--duration=500ms", "--", driver, "tape")
     assert " ".join(done.stdout.split()) == switches
 

@@ -67,6 +67,9 @@ def test_graphs_survive_the_windows_of_a_budget(python, query, replays):
     assert kernels == linked > 1000 and losses == 0
     launches = "SELECT count(*) AS nodes FROM kernels WHERE graph AND name LIKE '%add%' GROUP BY correlation_id"
     assert query(f"SELECT DISTINCT nodes FROM ({launches})") == [(200,)]
+    # They run one after the other, so wrong end times show as overlaps.
+    before = "SELECT start_ns, lag(end_ns) OVER (ORDER BY start_ns) AS free_ns FROM kernels"
+    assert query(f"SELECT count(*) FROM ({before}) WHERE free_ns > start_ns + 1e6") == [(0,)]
 
 
 def test_a_budget_leaves_the_results_of_busy_threads_alone(python, query):

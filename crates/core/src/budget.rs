@@ -14,11 +14,14 @@ const FIRST_COST_NS: u64 = 2_000_000;
 /// The most that a launch was measured to cost a program, and a node of a graph.
 const LAUNCH_NS: u64 = 4_000;
 const NODE_NS: u64 = 400;
+/// The most that a cycle pays for unwanted work. More would leave a long time without a window.
+const MOST_UNWANTED_NS: u64 = 250_000_000;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
-/// The cost of what was recorded, and of switching, since the planner last asked.
+/// The cost of what was recorded, of switching, and of unwanted work, since the planner last asked.
 static WORK_NS: AtomicU64 = AtomicU64::new(0);
 static SWITCH_NS: AtomicU64 = AtomicU64::new(0);
+static UNWANTED_NS: AtomicU64 = AtomicU64::new(0);
 
 /// Notes a piece of device work that was recorded.
 #[inline]
@@ -35,7 +38,7 @@ pub fn count_switch(ns: u64) {
 
 /// Notes a kernel that a back end traced after its window, since it could not stop yet.
 pub fn count_unwanted(is_node: bool) {
-    count_switch(if is_node { NODE_NS } else { LAUNCH_NS });
+    UNWANTED_NS.fetch_add(if is_node { NODE_NS } else { LAUNCH_NS }, Relaxed);
 }
 
 /// A window, and the cycle that it stands for.
@@ -74,6 +77,7 @@ impl Planner {
 
     /// Ends the cycle, and begins the next.
     pub(crate) fn advance(&mut self, now_ns: u64) {
+        count_switch(UNWANTED_NS.swap(0, Relaxed).min(MOST_UNWANTED_NS));
         self.settle(WORK_NS.swap(0, Relaxed) as f64, SWITCH_NS.swap(0, Relaxed) as f64);
         self.plan(now_ns);
     }

@@ -133,8 +133,11 @@ impl Launches {
     fn take(&mut self, message: Message) {
         match message {
             Message::Begin(id, launch) => {
-                self.first_id.get_or_insert(id);
-                self.last_id = id;
+                // The first calls of the next window may come before the word that it has opened.
+                if !self.is_closed {
+                    self.first_id.get_or_insert(id);
+                    self.last_id = id;
+                }
                 self.add(id, launch);
             }
             Message::End(subject, epoch) => self.ended.push_back((subject, epoch)),
@@ -192,9 +195,14 @@ impl Launches {
         if node == 0 { 0 } else { self.nodes.get(&node).copied().unwrap_or(0) }
     }
 
+    /// Whether a call's records are awaited.
+    pub(super) fn has_calls(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
     /// Whether a record may be on its way.
     pub(super) fn is_waiting(&self) -> bool {
-        !self.calls.is_empty() || !self.ended.is_empty() || !self.stuck.is_empty()
+        self.has_calls() || !self.ended.is_empty() || !self.stuck.is_empty()
     }
 
     /// Forgets what ended before `epoch`, all of whose records have been decoded.
@@ -243,6 +251,7 @@ fn a_record_of_no_known_launch_is_kept_only_from_within_a_window() {
         |launches: &mut Launches| [u32::MAX - 2, 1, 3].map(|id| launches.find(id, None).is_some());
     assert_eq!(kept(&mut launches), [false, true, true]);
     launches.take(Message::Window(false));
+    launches.take(Message::Begin(9, Launch::default()));
     assert_eq!(kept(&mut launches), [false, true, false]);
     launches.take(Message::Window(true));
     assert_eq!(kept(&mut launches), [false; 3]);

@@ -22,8 +22,6 @@ const ALONE_NS: u64 = 10_000_000;
 const REST: u64 = 50;
 /// How many kernels are traced in vain, at about a second's cost, before the wait is given up.
 const MOST_UNWANTED: u64 = 1 << 22;
-/// How many of them a budget pays for. More would leave a long time without a window.
-const MOST_CHARGED: u64 = 1 << 17;
 
 static UNWANTED: AtomicU64 = AtomicU64::new(0);
 static IS_IDLE: AtomicBool = AtomicBool::new(false);
@@ -54,9 +52,8 @@ pub(super) fn reset() {
 
 /// A kernel was traced that nobody wants.
 pub(super) fn count_unwanted(is_node: bool) {
-    if UNWANTED.fetch_add(1, Relaxed) < MOST_CHARGED {
-        kernscope_core::count_unwanted(is_node);
-    }
+    UNWANTED.fetch_add(1, Relaxed);
+    kernscope_core::count_unwanted(is_node);
 }
 
 pub(super) fn is_overdue() -> bool {

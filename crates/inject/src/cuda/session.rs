@@ -65,9 +65,8 @@ pub(super) fn reconfigure() {
         *session = library::load().and_then(|cupti| attach(cupti).map_err(|why| tell(&why)).ok());
     }
     let Some(attached) = session.as_mut() else { return };
-    let is_idle = !is_wanted && attached.can_leave && !release::is_overdue();
-    release::set_idle(is_idle);
-    if let Err(error) = attached.set_work(has_work, is_idle) {
+    release::set_idle(!is_wanted && attached.can_leave && !release::is_overdue());
+    if let Err(error) = attached.set_work(has_work) {
         tell(&format!(
             "CUDA kernels and copies are not recorded: CUPTI ({}) gave {error}. {}",
             attached.cupti.label,
@@ -100,6 +99,8 @@ fn attach(cupti: &'static Cupti) -> Result<Attached, String> {
     let status = unsafe {
         (cupti.set_thread_id_type)(SYSTEM_THREAD_IDS);
         set_zeroed_buffers(cupti, true);
+        // Asking clears the count of what was dropped, unwanted, as CUPTI last left.
+        (cupti.dropped)(null_mut(), 0, &mut 0);
         for (domain, id) in resources::CALLBACKS {
             // An older CUPTI refuses those that it does not have.
             (cupti.enable_callback)(1, subscriber, domain, id);
@@ -147,28 +148,44 @@ extern "C" fn clock() -> u64 {
 }
 
 impl Attached {
-    /// While `is_idle`, the records stay on and are thrown away, as [`release`] explains.
-    fn set_work(&mut self, is_wanted: bool, is_idle: bool) -> Result<(), String> {
-        let (is_on, mut status) = (is_wanted || is_idle, 0);
+    /// Records that are no longer wanted stay on for now: see [`rest`](Self::rest).
+    fn set_work(&mut self, is_wanted: bool) -> Result<(), String> {
         if !is_wanted {
             launches::set_expected(false);
         }
+        // A flush from a callback, as on leaving, loses its own overhead record.
+        let result = self.set_kinds(|kind, is_on| is_wanted || (is_on && kind != kind::OVERHEAD));
+        launches::set_expected(is_wanted);
+        result
+    }
+
+    fn set_kinds(&mut self, choose: impl Fn(u32, bool) -> bool) -> Result<(), String> {
+        let mut status = 0;
         for (kind, is_enabled) in kind::ALL.into_iter().zip(&mut self.kinds) {
-            // A flush from a callback, as on leaving, loses its own overhead record.
-            let is_on = if kind == kind::OVERHEAD { is_wanted } else { is_on };
-            if std::mem::replace(is_enabled, is_on) != is_on {
-                let switch = if is_on { self.cupti.enable } else { self.cupti.disable };
-                // SAFETY: it takes no pointer.
-                let result = unsafe { switch(kind) };
-                // Only kernel records are vital; the rest may be unsupported.
-                if kind == kind::CONCURRENT_KERNEL {
-                    status = result;
-                }
+            let is_on = choose(kind, *is_enabled);
+            let switch = if is_on { self.cupti.enable } else { self.cupti.disable };
+            let is_new = std::mem::replace(is_enabled, is_on) != is_on;
+            // SAFETY: it takes no pointer.
+            let result = if is_new { unsafe { switch(kind) } } else { 0 };
+            // Only kernel records are vital; the rest may be unsupported.
+            if kind == kind::CONCURRENT_KERNEL {
+                status = result;
+                self.can_leave &= is_on && result == 0;
             }
         }
-        self.can_leave &= is_on && status == 0;
-        launches::set_expected(is_wanted);
         self.cupti.check(status)
+    }
+
+    /// Turns unwanted records off, unless [`release`] needs them. It waits for the wanted ones,
+    /// since a graph that is being launched just then gets wrong end times.
+    fn rest(&mut self) {
+        if release::is_overdue() {
+            release::set_idle(false);
+        }
+        let is_needed = launches::is_expected() || release::is_idle();
+        if !is_needed && !activity::decoder().launches.has_calls() {
+            _ = self.set_kinds(|_, _| false);
+        }
     }
 
     /// `is_watching` has every call of the driver seen, for [`release`] to know when none is running.
@@ -211,13 +228,12 @@ impl Attached {
 
 pub(super) fn flush(why: Flush) {
     if let Some(attached) = lock().as_mut() {
-        if release::is_overdue() && release::is_idle() {
-            release::set_idle(false);
-            _ = attached.set_work(false, false);
-        }
         match why {
             Flush::Final => attached.finish(),
-            _ => _ = activity::flush(attached.cupti, why),
+            _ => {
+                activity::flush(attached.cupti, why);
+                attached.rest();
+            }
         }
     }
 }
@@ -249,7 +265,8 @@ pub(super) fn detach(is_safe: impl Fn() -> bool) {
 fn give_up(cupti: &Cupti) {
     let mut session = lock();
     if let Some(mut attached) = session.take() {
-        _ = attached.set_work(false, false);
+        launches::set_expected(false);
+        _ = attached.set_kinds(|_, _| false);
         attached.finish();
         // SAFETY: the subscriber is live, and not used again.
         unsafe { (cupti.unsubscribe)(attached.subscriber as Handle) };
