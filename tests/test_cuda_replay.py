@@ -91,6 +91,13 @@ def test_cupti_stops_only_when_the_device_is_idle_and_leaves_with_its_records_on
     assert " ".join(done.stdout.split()) == switches
 
 
+def test_a_program_ends_while_cupti_waits_for_the_device(kernscope, driver, tmp_path, monkeypatch):
+    monkeypatch.setenv("BUSY", "3600")
+    (tmp_path / "tape").write_text("S 3000 0 0 0 0 00 -")
+    done = kernscope("record", "-o", "out", "--delay=1500ms", "--", driver, "tape", timeout=60)
+    assert "Tracing could not start" in done.stderr
+
+
 def test_nvtx_and_nccl_ranges(kernscope, cc, query):
     said = kernscope(
         "record", "-o", "out", "--", cc("crates/cli/tests/programs/nvtx.c", f"-I{INCLUDE}")

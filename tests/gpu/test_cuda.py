@@ -1,5 +1,6 @@
 import re
 import sys
+import time
 
 import pytest
 
@@ -141,3 +142,9 @@ def test_a_watchdog_thread_survives_the_windows_of_a_budget(kernscope, query, nv
     assert done.stdout == "0 errors, 0 missing\n" and "warning" not in done.stderr
     [(kernels, launches)] = query("SELECT count(*), (SELECT sum(launches) FROM calls) FROM kernels")
     assert kernels > 1000 and kernels == pytest.approx(launches, rel=0.02)
+
+
+def test_a_program_can_end_while_a_start_waits_for_its_kernel(kernscope, nvcc):
+    program, began = nvcc("steps"), time.monotonic()
+    done = kernscope("record", "-o", "out", "--delay=4s", "--", program, "spin=25000", "sleep=5000")
+    assert "Tracing could not start" in done.stderr and time.monotonic() - began < 20

@@ -3,11 +3,17 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use kernscope_format::Platform;
 
 use crate::api::Api;
-use crate::{guard, pulse, quietly, registry};
+use crate::{guard, pulse, quietly, recorder, registry};
+
+/// How long the end of the process waits for a back end that is being switched on or off.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Why a back end is asked for the device work that it has not yet reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +52,7 @@ pub(crate) struct Registered {
     pub(crate) backend: &'static dyn Backend,
     /// Held during a flush or a reconfiguration.
     turn: Mutex<()>,
+    is_switching: AtomicBool,
     is_finished: AtomicBool,
 }
 
@@ -60,7 +67,12 @@ unsafe extern "C" {
 /// Adds a back end. Call it once the vendor's runtime is loaded: exit handlers run in reverse, so
 /// the final flush then comes before the runtime's own teardown.
 pub fn register(backend: &'static dyn Backend) {
-    let entry = Registered { backend, turn: Mutex::new(()), is_finished: AtomicBool::new(false) };
+    let entry = Registered {
+        backend,
+        turn: Mutex::new(()),
+        is_switching: AtomicBool::new(false),
+        is_finished: AtomicBool::new(false),
+    };
     let entry: &'static Registered = Box::leak(Box::new(entry));
     registry::lock().backends.push(entry);
     entry.reconfigure();
@@ -106,6 +118,9 @@ fn all() -> Vec<&'static Registered> {
 
 impl Registered {
     fn flush(&self, why: Flush) {
+        if why == Flush::Final {
+            self.await_switch();
+        }
         self.in_turn(|| {
             self.is_finished.fetch_or(why == Flush::Final, AcqRel);
             self.backend.flush(why);
@@ -114,9 +129,26 @@ impl Registered {
 
     fn reconfigure(&self) {
         self.in_turn(|| {
+            self.is_switching.store(true, Release);
             self.backend.apis().iter().for_each(|api| api.refresh());
-            self.backend.reconfigure();
+            guard(|| self.backend.reconfigure());
+            self.is_switching.store(false, Release);
         });
+    }
+
+    /// A vendor may wait for the device as tracing starts, and the device may hang. The process
+    /// must end even so.
+    fn await_switch(&self) {
+        let began = Instant::now();
+        while self.is_switching.load(Acquire) && !self.is_finished.load(Acquire) {
+            if began.elapsed() > PATIENCE {
+                self.is_finished.store(true, Release);
+                let text = "Tracing could not start before the process ended: the device was still \
+                    busy with earlier work, which may have hung.";
+                recorder::notice(Platform::OTHER, text);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 
     fn in_turn(&self, action: impl FnOnce()) {

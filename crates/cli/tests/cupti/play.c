@@ -56,6 +56,7 @@ CUptiResult cuptiFinalize(void) {
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc function, void *data) {
     if (setting("TAKEN", 0)) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    sleep(setting("BUSY", 0));
     callback = function;
     return CUPTI_SUCCESS;
 }
@@ -83,19 +84,18 @@ void play(const char *path) {
     int status;
     uint8_t *buffer = NULL;
     size_t size, used = 0, most;
-    while (callback && fscanf(tape, " %c %u %u %u %u %d %1023s %1023s", &letter, &id, &domain, &site, &correlation, &status, hex, name) == 8) {
+    while (fscanf(tape, " %c %u %u %u %u %d %1023s %1023s", &letter, &id, &domain, &site, &correlation, &status, hex, name) == 8) {
         uint64_t words[64] = {0};
         size_t length = strlen(hex) / 2;
         for (size_t i = 0; i < length; i++) sscanf(hex + 2 * i, "%2hhx", (uint8_t *)words + i);
+        if (letter == 'S') usleep(1000 * id);
+        if (letter == 'P') puts(name);
+        if (!callback) continue;
         if (letter == 'C' && is_on[domain][id]) {
             CUpti_CallbackData call = {site, .functionParams = words, .functionReturnValue = &status, .symbolName = name, .correlationId = correlation};
             // Kernels are told apart by their handle, which is a launch's first argument.
             if (*name != '-') words[0] = strlen(name);
             callback(NULL, domain, id, &call);
-        } else if (letter == 'P') {
-            puts(name);
-        } else if (letter == 'S') {
-            usleep(1000 * id);
         } else if (letter == 'N') {
             CUpti_GraphData nodes = {.node = (CUgraphNode)words[0], .originalNode = (CUgraphNode)words[1]};
             callback(NULL, CUPTI_CB_DOMAIN_RESOURCE, id, &(CUpti_ResourceData){.resourceDescriptor = &nodes});
