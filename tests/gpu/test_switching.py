@@ -93,3 +93,16 @@ def test_a_budget_leaves_the_results_of_busy_threads_alone(python, query):
     [(kernels, linked, launches, losses)] = query(COUNTS)
     assert kernels > 1000 and [linked, launches] == pytest.approx([kernels] * 2, rel=0.02)
     assert losses == 0
+
+
+def test_cupti_is_not_taken_out_without_end(python, query):
+    script = """
+        import time, torch
+        x = torch.zeros(1, device="cuda")
+        for _ in range(300):
+            with torch.cuda.nvtx.range("traced"): x.add_(1)
+            for _ in range(4): x.item(), time.sleep(0.012)
+    """
+    done = python(script, "--start-on=traced", "--stop-on=traced")
+    assert "CUPTI stays in the process after 256 pauses" in done.stderr
+    assert query(COUNTS) == [(300, 300, 300, 0)]

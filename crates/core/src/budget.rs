@@ -16,7 +16,12 @@ const LAUNCH_NS: u64 = 4_000;
 const NODE_NS: u64 = 400;
 /// The most that a cycle pays for unwanted work. More would leave a long time without a window.
 const MOST_UNWANTED_NS: u64 = 250_000_000;
+/// Where windows must be few, a cycle lasts at least the time so far divided by this, so that
+/// their number grows with its logarithm. They are then longer, up to a limit.
+const FEW_CYCLES: u64 = 16;
+const LONGEST_OF_FEW_NS: u64 = 10_000_000_000;
 
+static WANTS_FEW: AtomicBool = AtomicBool::new(false);
 static IS_ON: AtomicBool = AtomicBool::new(false);
 /// The cost of what was recorded, of switching, and of unwanted work, since the planner last asked.
 static WORK_NS: AtomicU64 = AtomicU64::new(0);
@@ -41,6 +46,11 @@ pub fn count_unwanted(is_node: bool) {
     UNWANTED_NS.fetch_add(if is_node { NODE_NS } else { LAUNCH_NS }, Relaxed);
 }
 
+/// Notes that each window costs the process something that it never gets back.
+pub fn want_few_windows() {
+    WANTS_FEW.store(true, Relaxed);
+}
+
 /// A window, and the cycle that it stands for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cycle {
@@ -52,6 +62,8 @@ pub(crate) struct Cycle {
 
 pub(crate) struct Planner {
     share: f64,
+    began_ns: u64,
+    wants_few: bool,
     /// What has been spent beyond the budget.
     debt_ns: f64,
     /// The recent cost of a window: of switching, and for each nanosecond that it is open.
@@ -65,7 +77,15 @@ impl Planner {
         IS_ON.store(true, Relaxed);
         let cycle = Cycle { opens_ns: 0, window_ns: 0, length_ns: 0, ends_ns: 0 };
         let rate = FIRST_COST_NS as f64 / SHORTEST_WINDOW_NS as f64;
-        let mut planner = Self { share, debt_ns: 0.0, switch_ns: 0.0, rate, cycle };
+        let mut planner = Self {
+            share,
+            began_ns: now_ns,
+            wants_few: false,
+            debt_ns: 0.0,
+            switch_ns: 0.0,
+            rate,
+            cycle,
+        };
         planner.plan(now_ns);
         planner
     }
@@ -77,6 +97,7 @@ impl Planner {
 
     /// Ends the cycle, and begins the next.
     pub(crate) fn advance(&mut self, now_ns: u64) {
+        self.wants_few = WANTS_FEW.load(Relaxed);
         count_switch(UNWANTED_NS.swap(0, Relaxed).min(MOST_UNWANTED_NS));
         self.settle(WORK_NS.swap(0, Relaxed) as f64, SWITCH_NS.swap(0, Relaxed) as f64);
         self.plan(now_ns);
@@ -90,10 +111,13 @@ impl Planner {
     }
 
     fn plan(&mut self, now_ns: u64) {
+        let least_ns = u64::from(self.wants_few) * (now_ns - self.began_ns) / FEW_CYCLES;
         // A window that is costly to open stays open for longer.
         let window_ns = (self.switch_ns as u64).clamp(SHORTEST_WINDOW_NS, LONGEST_WINDOW_NS);
+        let window_ns = window_ns.max(LONGEST_OF_FEW_NS.min((least_ns as f64 * self.share) as u64));
         let cost_ns = self.switch_ns + self.rate * window_ns as f64 + self.debt_ns / 2.0;
-        let slots = ((cost_ns / self.share / window_ns as f64).ceil() as u64).clamp(2, 1 << 20);
+        let slots = (cost_ns / self.share / window_ns as f64).ceil() as u64;
+        let slots = slots.max(least_ns.div_ceil(window_ns)).clamp(2, 1 << 20);
         let (slot, length_ns) = (RandomState::new().hash_one(now_ns) % slots, slots * window_ns);
         self.cycle = Cycle {
             opens_ns: now_ns + slot * window_ns,
@@ -117,4 +141,19 @@ fn the_cost_stays_within_the_budget_whatever_a_window_costs() {
         let share = spent_ns / planner.cycle.ends_ns as f64;
         assert!((0.006..0.0101).contains(&share), "{share}");
     }
+}
+
+#[test]
+fn few_windows_cover_a_week_within_the_budget() {
+    let (mut planner, mut spent_ns, mut open_ns, mut windows) = (Planner::new(0.01, 0), 0.0, 0, 0);
+    planner.wants_few = true;
+    while planner.cycle.ends_ns < 7 * 86_400 * 1_000_000_000 {
+        let work_ns = 0.4 * planner.cycle.window_ns as f64;
+        (spent_ns, open_ns) = (spent_ns + work_ns + 4e7, open_ns + planner.cycle.window_ns);
+        windows += 1;
+        planner.settle(work_ns, 4e7);
+        planner.plan(planner.cycle.ends_ns);
+    }
+    assert!((150..170).contains(&windows), "{windows}");
+    assert!(spent_ns < 0.01 * planner.cycle.ends_ns as f64 && open_ns > 500_000_000_000);
 }

@@ -30,7 +30,7 @@ mod thread;
 pub mod work;
 
 pub use backend::{Backend, Flush, flush, flush_first_at_exit, reconfigure, register};
-pub use budget::{count_switch, count_unwanted};
+pub use budget::{count_switch, count_unwanted, want_few_windows};
 pub use clock::ClockFit;
 pub use lifecycle::{guard, leaving, start};
 pub use recorder::{lose, notice};

@@ -10,6 +10,8 @@
 //!
 //! So the records stay on until then, which also shows when the device has nothing left to do. A
 //! program that goes too long without such a moment has them turned off, and keeps CUPTI for good.
+//!
+//! Each time that it leaves, CUPTI 13.0 leaks 0.6 MiB of device memory, so that is rationed.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -22,7 +24,9 @@ const ALONE_NS: u64 = 10_000_000;
 const REST: u64 = 50;
 /// How many kernels are traced in vain, at about a second's cost, before the wait is given up.
 const MOST_UNWANTED: u64 = 1 << 22;
+const MOST_LEAVES: u32 = 256;
 
+static LEAVES: AtomicU32 = AtomicU32::new(0);
 static UNWANTED: AtomicU64 = AtomicU64::new(0);
 static IS_IDLE: AtomicBool = AtomicBool::new(false);
 /// Whether every call of the driver is reported.
@@ -48,6 +52,20 @@ pub(super) fn is_idle() -> bool {
 pub(super) fn reset() {
     set_idle(false);
     UNWANTED.store(0, Relaxed);
+    LEAVES.fetch_add(1, Relaxed);
+    kernscope_core::want_few_windows();
+}
+
+/// Whether CUPTI, which is being put in, may leave once more. The user is told if not.
+pub(super) fn may_leave_again() -> bool {
+    let may = LEAVES.load(Relaxed) < MOST_LEAVES;
+    if !may {
+        super::session::tell(&format!(
+            "CUPTI stays in the process after {MOST_LEAVES} pauses, since it leaks device memory \
+             each time it is taken out. Launches are slower in later pauses."
+        ));
+    }
+    may
 }
 
 /// A kernel was traced that nobody wants.

@@ -131,7 +131,7 @@ fn attach(cupti: &'static Cupti) -> Result<Attached, String> {
         subscriber: subscriber as usize,
         callbacks: Default::default(),
         kinds: Default::default(),
-        can_leave: cupti.can_leave,
+        can_leave: cupti.can_leave && release::may_leave_again(),
     })
 }
 
