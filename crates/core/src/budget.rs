@@ -28,11 +28,16 @@ static WORK_NS: AtomicU64 = AtomicU64::new(0);
 static SWITCH_NS: AtomicU64 = AtomicU64::new(0);
 static UNWANTED_NS: AtomicU64 = AtomicU64::new(0);
 
+#[inline]
+fn cost_ns(is_node: bool) -> u64 {
+    if is_node { NODE_NS } else { LAUNCH_NS }
+}
+
 /// Notes a piece of device work that was recorded.
 #[inline]
 pub(crate) fn count_work(is_node: impl FnOnce() -> bool) {
     if IS_ON.load(Relaxed) {
-        WORK_NS.fetch_add(if is_node() { NODE_NS } else { LAUNCH_NS }, Relaxed);
+        WORK_NS.fetch_add(cost_ns(is_node()), Relaxed);
     }
 }
 
@@ -43,7 +48,7 @@ pub fn count_switch(ns: u64) {
 
 /// Notes a kernel that a back end traced after its window, since it could not stop yet.
 pub fn count_unwanted(is_node: bool) {
-    UNWANTED_NS.fetch_add(if is_node { NODE_NS } else { LAUNCH_NS }, Relaxed);
+    UNWANTED_NS.fetch_add(cost_ns(is_node), Relaxed);
 }
 
 /// Notes that each window costs the process something that it never gets back.
@@ -98,8 +103,9 @@ impl Planner {
     /// Ends the cycle, and begins the next.
     pub(crate) fn advance(&mut self, now_ns: u64) {
         self.wants_few = WANTS_FEW.load(Relaxed);
-        count_switch(UNWANTED_NS.swap(0, Relaxed).min(MOST_UNWANTED_NS));
-        self.settle(WORK_NS.swap(0, Relaxed) as f64, SWITCH_NS.swap(0, Relaxed) as f64);
+        let unwanted_ns = UNWANTED_NS.swap(0, Relaxed).min(MOST_UNWANTED_NS);
+        let switch_ns = SWITCH_NS.swap(0, Relaxed) + unwanted_ns;
+        self.settle(WORK_NS.swap(0, Relaxed) as f64, switch_ns as f64);
         self.plan(now_ns);
     }
 

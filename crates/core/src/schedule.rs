@@ -89,8 +89,15 @@ pub(crate) struct Timer {
     command: PathBuf,
     has_begun: bool,
     has_ended: bool,
-    /// The planner, and whether its window has been opened, with the time at which it then closes.
-    windows: Option<(Planner, Option<u64>)>,
+    windows: Option<(Planner, Window)>,
+}
+
+/// The window of a budget's current cycle.
+#[derive(Clone, Copy)]
+enum Window {
+    Ahead,
+    Open { closes_ns: u64 },
+    Closed,
 }
 
 impl Timer {
@@ -139,32 +146,32 @@ impl Timer {
             }
             return u64::MAX;
         };
-        let (planner, closes_ns) =
-            self.windows.get_or_insert_with(|| (Planner::new(share, now_ns()), None));
+        let (planner, window) =
+            self.windows.get_or_insert_with(|| (Planner::new(share, now_ns()), Window::Ahead));
         let cycle = planner.cycle;
-        let due_ns = match *closes_ns {
-            None => cycle.opens_ns,
-            Some(0) => cycle.ends_ns,
-            Some(closes_ns) => closes_ns,
+        let due_ns = match *window {
+            Window::Ahead => cycle.opens_ns,
+            Window::Open { closes_ns } => closes_ns,
+            Window::Closed => cycle.ends_ns,
         };
         if now_ns() < due_ns {
             return due_ns;
         }
-        match *closes_ns {
-            None => {
+        *window = match *window {
+            Window::Ahead => {
                 recorder::set_window(true, cycle.length_ns);
-                *closes_ns = Some(now_ns() + cycle.window_ns);
+                Window::Open { closes_ns: now_ns() + cycle.window_ns }
             }
-            Some(0) => {
-                planner.advance(now_ns());
-                *closes_ns = None;
-            }
-            Some(_) => {
+            Window::Open { .. } => {
                 crate::flush(crate::Flush::Periodic);
                 recorder::set_window(false, planner.work_ns());
-                *closes_ns = Some(0);
+                Window::Closed
             }
-        }
+            Window::Closed => {
+                planner.advance(now_ns());
+                Window::Ahead
+            }
+        };
         0
     }
 }
