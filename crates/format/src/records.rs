@@ -507,10 +507,18 @@ impl Pause {
     pub const BUDGET: &str = "the budget";
 }
 
+impl Fill {
+    /// The kernel that stands for a fill in formats that have none. Its grid is the number of bytes.
+    pub const KERNEL: &str = "__kernscope_fill";
+}
+
+/// What the text of a numbered step begins with.
+pub const NUMBERED_STEP: &str = "ProfilerStep#";
+
 /// The number in a marker's text such as `ProfilerStep#7`.
 #[inline]
 pub fn step_number(text: &[u8]) -> Option<u64> {
-    str::from_utf8(text.strip_prefix(b"ProfilerStep#")?).ok()?.parse().ok()
+    str::from_utf8(text.strip_prefix(NUMBERED_STEP.as_bytes())?).ok()?.parse().ok()
 }
 
 impl ClockBound {

@@ -190,7 +190,7 @@ impl<'a> Pass<'a> {
     #[inline]
     fn marker(&mut self, marker: &Marker, attrs: Attrs) {
         let text = self.trace.text(marker.name);
-        let number = names::step_number(text);
+        let number = step_number(text.as_bytes());
         let name = number.map_or(marker.name, |_| *self.first_step.get_or_insert(marker.name));
         let entry = self.markers.get(name, || MarkerEntry {
             name,

@@ -8,9 +8,6 @@ use regex::Regex;
 use crate::Idle;
 use crate::summary::Class;
 
-/// All numbered steps count under this name.
-pub(super) const NUMBERED_STEP: &str = "ProfilerStep#";
-
 /// A value for each name that was seen, found without hashing.
 pub(super) struct ByName<T> {
     /// One more than each name's place in `entries`.
@@ -47,11 +44,6 @@ pub(super) fn kernel_class(name: &str) -> Class {
     } else {
         Class::Compute
     }
-}
-
-/// The number in a step's name.
-pub(super) fn step_number(name: &str) -> Option<u64> {
-    kernscope_format::step_number(name.as_bytes())
 }
 
 /// What a thread is doing within a marker of this name, where the name tells.

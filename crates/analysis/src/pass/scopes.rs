@@ -6,10 +6,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use kernscope_format::{MarkerKind, Name, StackFrame};
+use kernscope_format::{MarkerKind, NUMBERED_STEP, Name, StackFrame, step_number};
 use kernscope_trace::{ProcessTrace, Trace};
 
-use super::names::{NUMBERED_STEP, step_number};
 use crate::summary::{Cost, MarkerTotals, Merge, Summary};
 
 /// Beyond this many, new chains of markers count as their parents, and new contexts as none.
@@ -121,7 +120,8 @@ impl<'a> Scopes<'a> {
 
     pub(super) fn marker_name(&self, name: Name) -> &'a str {
         let text = self.trace.text(name);
-        if step_number(text).is_some() { NUMBERED_STEP } else { text }
+        // All numbered steps count under one name.
+        if step_number(text.as_bytes()).is_some() { NUMBERED_STEP } else { text }
     }
 
     /// A site in words, as in `cudaFree in aten::item in forward at train.py:12`.

@@ -11,9 +11,6 @@ use super::{Naming, Options, Table};
 use crate::companions::Companions;
 use crate::{Selection, names};
 
-/// rocprofv3 has no fills: on AMD's devices they are kernels. Its grid is the number of bytes.
-const FILL: &str = "__kernscope_fill";
-
 /// The kinds of record, by rocprofiler-sdk's numbers. Those from 100 on are ours.
 pub(crate) const KINDS: [(u32, &str, Table, Option<Domain>); 19] = [
     (100, "OTHER_API", Table::Hip, None),
@@ -246,6 +243,7 @@ impl<'a> Run<'a> {
                     .dispatch(*kernel, [trace.text(kernel.name), trace.kernel_name(kernel.name)]);
                 (of(Table::Kernel), name, shape)
             }
+            // rocprofv3 has no fills: on AMD's devices they are kernels.
             Row::Fill(&Fill { correlation_id, queue, device, bytes, .. }) => {
                 let kernel = Kernel {
                     correlation_id,
@@ -256,7 +254,7 @@ impl<'a> Run<'a> {
                     items_z: 1,
                     ..Kernel::default()
                 };
-                (of(Table::Kernel), FILL, self.dispatch(kernel, [FILL; 2]).1)
+                (of(Table::Kernel), Fill::KERNEL, self.dispatch(kernel, [Fill::KERNEL; 2]).1)
             }
             Row::MemoryCopy(copy) => {
                 let name = match copy.direction {

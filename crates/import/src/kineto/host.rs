@@ -63,7 +63,7 @@ impl Kineto {
     ) -> Result<()> {
         let name = event.name.text();
         // In 2021 a step was an operator.
-        let is_step = kind == MarkerKind::OPERATOR && name.starts_with(b"ProfilerStep#");
+        let is_step = kind == MarkerKind::OPERATOR && name.starts_with(NUMBERED_STEP.as_bytes());
         let kind = if is_step { MarkerKind::RANGE } else { kind };
         let own = self.sink.marker(&name, kind, event.thread());
         let mut marker = Marker { start_ns, end_ns, domain, ..own };

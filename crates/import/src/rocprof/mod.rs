@@ -11,9 +11,6 @@ use kernscope_format::*;
 
 use crate::sink::{Sink, set_ends};
 
-/// The kernel as which our own exports write a fill, with its bytes for a grid.
-const FILL: &[u8] = b"__kernscope_fill";
-
 /// One record. What a format lacks is zero.
 #[derive(Clone, Copy, Default)]
 struct Entry<'a> {
@@ -113,7 +110,7 @@ impl Entry<'_> {
         } = *self;
         let ([items_x, items_y, items_z], [block_x, block_y, block_z]) = (self.items, self.block);
         let (queue, hardware_queue) = (self.stream.unwrap_or(self.queue), self.queue as u32);
-        if name == FILL {
+        if name == Fill::KERNEL.as_bytes() {
             let fill = Fill {
                 start_ns,
                 end_ns,
