@@ -1,10 +1,11 @@
 //! The core's one thread in the program. It fetches finished device work even while the program
-//! hangs, and keeps the schedule.
+//! hangs, keeps the schedule, and keeps the cycle counter in step with the clock.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
 use std::time::Duration;
 
+use kernscope_format::cycles::Calibration;
 use kernscope_format::{Attrs, Ending, Platform, now_ns, spool, wall_clock};
 
 use crate::backend::{self, Flush};
@@ -49,7 +50,8 @@ pub(crate) fn start() {
     PULSE.request.store(NO_REQUEST, Release);
     PULSE.is_leaving.store(false, Release);
 
-    if let Err(error) = os::spawn(spool::THREAD, || PULSE.run()) {
+    let calibration = Calibration::start();
+    if let Err(error) = os::spawn(spool::THREAD, || PULSE.run(calibration)) {
         PULSE.pid.store(0, Release);
         let text = format!(
             "Kernscope could not start its thread ({error}), so a hang or a kill may lose device \
@@ -83,7 +85,7 @@ pub(crate) fn flush_for_leaving(ending: Ending, code: i32) {
 }
 
 impl Pulse {
-    fn run(&self) {
+    fn run(&self, mut calibration: Calibration) {
         let mut timer = Timer::default();
         let mut beats = 0;
         let mut next_beat_ns = now_ns() + BEAT_NS;
@@ -99,6 +101,7 @@ impl Pulse {
                 self.set_request(NO_REQUEST);
             } else if now_ns() >= next_beat_ns {
                 next_beat_ns = now_ns() + BEAT_NS;
+                guard(|| calibration.update());
                 guard(|| beat(beats));
                 beats += 1;
             }
