@@ -9,7 +9,7 @@ use kernscope_format::{Attrs, AttrsBuf, Call, CallClass, Name, flags, now_ns};
 use crate::api::{Interest, Op};
 use crate::call_stack::{Frame, outermost_with_class};
 use crate::origin::Origin;
-use crate::thread::{self, ThisThread, ThreadState};
+use crate::thread::{self, ThreadState};
 use crate::tools;
 
 /// Numbers the calling thread's stack, for a call of this class. Zero stands for no stack.
@@ -38,14 +38,6 @@ pub struct Details {
 #[derive(Debug)]
 #[repr(transparent)]
 pub struct Entered(NonZeroUsize);
-
-/// A call within which nothing is traced. It costs less than an [`Entered`], since its caller keeps
-/// the record, and so should not move it.
-pub struct Leaf {
-    /// The record, which the caller may amend.
-    pub call: Call,
-    thread: ThisThread,
-}
 
 /// Sets the function that numbers the calling thread's stack, for calls that submit, wait or
 /// allocate. It runs while the thread's state is in use.
@@ -103,68 +95,6 @@ pub unsafe fn enter(op: &'static Op, args: *const u8, details: Details) -> Optio
     })
 }
 
-impl Leaf {
-    /// Makes room for a call on this thread.
-    #[inline(always)]
-    pub fn new() -> Self {
-        Self {
-            call: Call::default(),
-            thread: ThisThread::get(),
-        }
-    }
-
-    /// Begins the call if the recorder alone wants it, and returns whether it did.
-    #[inline(always)]
-    pub fn enter(&mut self, op: &'static Op, details: Details) -> bool {
-        if op.interest() != Interest::RECORDED {
-            return false;
-        }
-
-        let call = &mut self.call;
-        let entered = self.thread.with_unless_quiet(
-            #[inline(always)]
-            |thread| {
-                let may_block = op.class != CallClass::OTHER;
-                let stack = if may_block { stack_for(op.class) } else { 0 };
-                let start_ns = now_ns();
-                *call = Call {
-                    stack,
-                    start_ns,
-                    ..new_call(thread, op, details)
-                };
-
-                if may_block {
-                    let flags = call.flags | flags::OPEN;
-                    (thread.output).write_open(&Call { flags, ..*call }, Attrs::NONE);
-                }
-            },
-        );
-        entered.is_some()
-    }
-
-    /// Ends the call that was begun. `result` is its status, where zero is success.
-    #[inline(always)]
-    pub fn exit(&mut self, result: i32) {
-        let call = &mut self.call;
-        call.result = result;
-        if result != 0 {
-            call.launches = 0;
-        }
-        call.end_ns = now_ns();
-
-        self.thread.with(
-            #[inline(always)]
-            |thread| thread.output.write(call, Attrs::NONE),
-        );
-    }
-}
-
-impl Default for Leaf {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 /// Tools run before the clock is read, and while the thread's state is free for their markers.
 ///
 /// # Safety
@@ -196,7 +126,7 @@ unsafe fn enter_with_tools(
 }
 
 #[inline(always)]
-fn new_call(thread: &mut ThreadState, op: &Op, details: Details) -> Call {
+pub(crate) fn new_call(thread: &mut ThreadState, op: &Op, details: Details) -> Call {
     let correlation_id = match details.correlation_id {
         0 => thread.new_id(),
         chosen => chosen,

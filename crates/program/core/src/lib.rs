@@ -22,7 +22,9 @@ mod call_stack;
 pub mod calls;
 pub mod clock;
 mod descriptions;
+mod hints;
 mod interest;
+mod leaf;
 mod lifecycle;
 mod losses;
 pub mod markers;
@@ -47,6 +49,8 @@ pub use backend::{Backend, Flush, describe_devices, flush, is_loaded, reconfigur
 pub use budget::{count_switch, count_unwanted, want_few_windows};
 pub use clock::ClockFit;
 pub use descriptions::{describe, new_device_id};
+pub use hints::rarely;
+pub use leaf::Leaf;
 pub use lifecycle::{at_exit, flush_first_at_exit, leaving, on_flush, register, start};
 pub use losses::{guard, lose};
 pub use notices::{notice, notice_or_print};

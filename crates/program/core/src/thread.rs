@@ -11,7 +11,7 @@ use kernscope_format::{Attrs, AttrsBuf, Cause, Kind, Loss, Record, Thread, now_n
 use crate::call_stack::Frame;
 use crate::os::{self, RaisedFlag, ThreadKey};
 use crate::range_stack::RangeStack;
-use crate::{registry, status};
+use crate::{rarely, registry, require, status};
 
 /// How many ids a thread takes from the shared counter at once.
 const ID_BATCH: u64 = 1024;
@@ -92,11 +92,8 @@ impl ThisThread {
         self,
         action: impl FnOnce(&mut ThreadState) -> T,
     ) -> Option<T> {
-        if self.0.is_quiet.get() {
-            None
-        } else {
-            self.with(action)
-        }
+        require!(!self.0.is_quiet.get());
+        self.with(action)
     }
 }
 
@@ -165,9 +162,7 @@ unsafe extern "C" fn destroy(state: *mut c_void) {
 impl Slot {
     #[inline(always)]
     fn borrow<T>(&self, action: impl FnOnce(&mut ThreadState) -> T) -> Option<T> {
-        if self.is_borrowed.get() {
-            return None;
-        }
+        require!(!self.is_borrowed.get());
         let _borrowed = RaisedFlag::new(&self.is_borrowed);
 
         if self.state.get().is_null() {
@@ -203,6 +198,7 @@ impl ThreadState {
     #[inline]
     pub(crate) fn new_id(&mut self) -> u64 {
         if self.last_id.is_multiple_of(ID_BATCH) {
+            rarely();
             self.last_id = IDS_TAKEN.fetch_add(ID_BATCH, Relaxed);
         }
         self.last_id += 1;

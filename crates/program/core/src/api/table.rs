@@ -181,12 +181,15 @@ impl Op {
     #[inline]
     pub fn interned(&self) -> Name {
         match self.interned.load(Acquire) {
-            0 => {
-                let name = registry::intern(self.name);
-                self.interned.store(name.0, Release);
-                name
-            }
+            0 => self.intern(),
             number => Name(number),
         }
+    }
+
+    #[cold]
+    fn intern(&self) -> Name {
+        let name = registry::intern(self.name);
+        self.interned.store(name.0, Release);
+        name
     }
 }

@@ -12,6 +12,7 @@ mod stacks;
 mod torch;
 
 use kernscope_core::recorder;
+pub(crate) use stacks::launches_get_stacks;
 
 /// Follows the options of the recording that is on, or lets go if there is none.
 pub(crate) fn configure() {

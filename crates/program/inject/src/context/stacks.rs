@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use kernscope_core::{calls, windows};
@@ -22,6 +24,8 @@ const MAX_REMEMBERED: usize = 1 << 14;
 const RUN_BACKWARD: &str = "_engine_run_backward";
 
 static LAUNCH_QUOTA: Quota = Quota::new();
+/// Whether the latest launch that asked for a stack was to get one.
+static LAUNCHES_GET_STACKS: AtomicBool = AtomicBool::new(false);
 
 /// Which frames a stack has.
 #[derive(Clone, Copy)]
@@ -51,6 +55,9 @@ thread_local! {
 
 /// Follows the options of the recording, if one is on.
 pub(super) fn configure(options: Option<&Options>) {
+    let has_stacks = options.is_some_and(|options| options.stacks != Some(Stacks::None));
+    LAUNCHES_GET_STACKS.store(has_stacks, Relaxed);
+
     let Some(options) = options else {
         return calls::read_stacks_by_class(None);
     };
@@ -69,6 +76,13 @@ pub(super) fn configure(options: Option<&Options>) {
         None if has_python => Some(|class| by_default(class, Languages::PYTHON)),
         None => Some(|class| by_default(class, Languages::NATIVE)),
     });
+}
+
+/// While this is false, most launches may go without asking for a stack. Some must still ask, since
+/// that is how the next period of the quota begins.
+#[inline(always)]
+pub(crate) fn launches_get_stacks() -> bool {
+    LAUNCHES_GET_STACKS.load(Relaxed)
 }
 
 /// Whether the user has asked for Python's frames on every call.
@@ -113,10 +127,17 @@ fn as_asked(class: CallClass, languages: Languages) -> u64 {
 fn by_default(class: CallClass, languages: Languages) -> u64 {
     let is_wanted = match class {
         CallClass::OTHER | CallClass::ORDER => false,
-        CallClass::LAUNCH | CallClass::FILL => LAUNCH_QUOTA.take(quota::current_period),
+        CallClass::LAUNCH | CallClass::FILL => take_from_quota(),
         _ => true,
     };
     if is_wanted { current(languages) } else { 0 }
+}
+
+#[inline]
+fn take_from_quota() -> bool {
+    let is_granted = LAUNCH_QUOTA.take(quota::current_period);
+    LAUNCHES_GET_STACKS.store(is_granted, Relaxed);
+    is_granted
 }
 
 /// The number of this thread's stack, or zero.

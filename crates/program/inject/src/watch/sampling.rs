@@ -96,6 +96,12 @@ pub(super) fn learn(kernel: Name, duration_ns: u64) {
     mean.store(mean_ns, Relaxed);
 }
 
+/// Whether a kernel's next launch is to be timed.
+#[inline(always)]
+pub(super) fn is_next_drawn(kernel: Name) -> bool {
+    pace(kernel).countdown.load(Relaxed) == 0
+}
+
 #[inline]
 fn pace(kernel: Name) -> &'static Pace {
     &SAMPLING.paces[kernel.0 as usize % PACES]

@@ -77,7 +77,7 @@ impl Stretch {
     }
 
     /// Takes in another stretch of the same queue, earlier or later.
-    #[inline]
+    #[inline(always)]
     pub(super) fn absorb(&mut self, other: &Self) {
         if self.is_empty() {
             *self = *other;

@@ -10,8 +10,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kernscope_core::recorder;
 use kernscope_core::sync::{ForkSafe, Rank};
+use kernscope_core::{rarely, recorder};
 use kernscope_format::{Attrs, Call, Name, Precision, Progress, flags, now_ns};
 
 use super::clock::{MarkClock, Sighting};
@@ -163,6 +163,19 @@ impl<M> Track<M> {
         self.plan_marks(is_drawn.then_some(piece), now_ns)
     }
 
+    /// Whether the plan for a launch at `now_ns` would be empty. A back end may then call
+    /// [`skip_plan`](Self::skip_plan) instead.
+    #[inline(always)]
+    pub(crate) fn needs_no_plan(&self, kernel: Name, now_ns: u64) -> bool {
+        now_ns < self.due_ns.load(Relaxed) && !sampling::is_next_drawn(kernel)
+    }
+
+    /// Counts a launch that needs no plan.
+    #[inline(always)]
+    pub(crate) fn skip_plan(&self, kernel: Name) {
+        Piece::Kernel(kernel).is_drawn();
+    }
+
     #[cold]
     #[inline(never)]
     fn plan_marks(&self, drawn: Option<Piece>, now_ns: u64) -> Plan {
@@ -205,11 +218,13 @@ impl<M> Track<M> {
     pub(crate) fn submitted(&self, piece: Piece, call: &Call) {
         let open = &mut self.submitted.lock().open;
         if open.is_empty() {
+            rarely();
             self.due_ns.store(call.start_ns + MAX_HOST_NS, Relaxed);
         }
 
         open.absorb(&Stretch::of_call(call, piece.expected_ns()));
         if open.expected_ns >= MAX_DEVICE_NS {
+            rarely();
             self.due_ns.store(0, Relaxed);
         }
     }

@@ -17,7 +17,7 @@ use super::pc_sampling::PcSampling;
 use super::proton;
 use super::session::{self, Need, Session};
 use super::subscription::Hooks;
-use super::watch::{Watch, Wrapper};
+use super::watch::{Watch, Wrappers};
 use super::work::{Activity, WorkSource};
 
 const LEFT_TO_PROTON: &str = "The program has imported Triton's Proton, and CUPTI serves only one \
@@ -41,7 +41,7 @@ impl Cuda {
     pub(super) const fn new(
         devices: &'static Devices,
         hooks: &'static Hooks,
-        wrappers: &'static [Wrapper],
+        wrappers: &'static Wrappers,
     ) -> Self {
         Self {
             session: Session::new(hooks),

@@ -16,13 +16,20 @@ use super::layout::domain;
 use super::library::ClientFunction;
 use super::other_profilers::Interception;
 use super::subscription::Hooks;
-use super::watch::{self, Arguments, Questions, Wrapper, wrappers};
+use super::watch::{self, Arguments, Questions, Wrapper, Wrappers, wrappers};
 use super::{calls, events, library};
 
-pub(super) static CUDA: Cuda = Cuda::new(&CUDA.devices, &HOOKS, WRAPPERS);
+pub(super) static CUDA: Cuda = Cuda::new(&CUDA.devices, &HOOKS, &WRAPPERS);
 
-const WRAPPERS: &[Wrapper] =
-    wrappers!(on_wrapped_call, rows 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17);
+static WRAPPERS: Wrappers = Wrappers {
+    general: wrappers!(on_wrapped_call, rows 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17),
+    launchers: [
+        on_launch::<0>,
+        on_launch::<1>,
+        on_launch::<2>,
+        on_launch::<3>,
+    ],
+};
 
 static QUESTIONS: Questions = Questions::new(wrappers!(on_question, rows 0));
 
@@ -80,7 +87,7 @@ fn register() {
     }
 }
 
-/// What each of the `watch` level's wrappers calls.
+/// What each of the `watch` level's general wrappers calls.
 ///
 /// # Safety
 /// The arguments must be those that the wrapper with this index was given.
@@ -88,6 +95,19 @@ fn register() {
 unsafe fn on_wrapped_call(index: usize, arguments: &Arguments) -> i32 {
     // SAFETY: the index and the arguments are passed on as they were given.
     unsafe { watch::on_call(&CUDA, index, arguments) }
+}
+
+/// The wrapper of the launcher with this index.
+///
+/// # Safety
+/// It must be called only through that launcher's slot.
+#[allow(clippy::too_many_arguments, reason = "`cuLaunchKernel` has as many")]
+#[rustfmt::skip]
+unsafe extern "C-unwind" fn on_launch<const INDEX: usize>(
+    a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64, i: u64, j: u64, k: u64,
+) -> i32 {
+    // SAFETY: the arguments are passed on as they were given.
+    unsafe { watch::on_launch::<INDEX>(&CUDA, &[a, b, c, d, e, f, g, h, i, j, k]) }
 }
 
 /// What each wrapper of a question calls.

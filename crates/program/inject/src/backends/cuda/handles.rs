@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use kernscope_core::rarely;
 use kernscope_format::Name;
 
 const STREAM_SLOTS: usize = 8;
@@ -49,11 +50,35 @@ struct KnownKernel {
     name: Name,
 }
 
-/// One thread's cache. A handle has one slot, and replaces whatever is there.
+/// The names of a thread's latest kernels. A handle has one slot, and replaces whatever is there.
+pub(super) struct Kernels([KnownKernel; KERNEL_SLOTS]);
+
+impl Kernels {
+    pub(super) const EMPTY: Self = Self(
+        [KnownKernel {
+            function: 0,
+            name: Name::NONE,
+        }; KERNEL_SLOTS],
+    );
+
+    /// The name of a function, which `look_up` gives if it is not known.
+    #[inline(always)]
+    pub(super) fn name(&mut self, function: u64, look_up: impl FnOnce() -> Name) -> Name {
+        let known = &mut self.0[hash(function) % KERNEL_SLOTS];
+        if known.function != function || known.name == Name::NONE {
+            rarely();
+            let name = look_up();
+            *known = KnownKernel { function, name };
+        }
+        known.name
+    }
+}
+
+/// One thread's cache. A stream, too, has one slot.
 pub(super) struct Handles {
     generation: u32,
     streams: [KnownStream; STREAM_SLOTS],
-    kernels: [KnownKernel; KERNEL_SLOTS],
+    pub(super) kernels: Kernels,
 }
 
 impl Handles {
@@ -67,10 +92,7 @@ impl Handles {
             },
             queue: 0,
         }; STREAM_SLOTS],
-        kernels: [KnownKernel {
-            function: 0,
-            name: Name::NONE,
-        }; KERNEL_SLOTS],
+        kernels: Kernels::EMPTY,
     };
 
     /// Empties the cache if it is from another generation.
@@ -92,17 +114,6 @@ impl Handles {
             *known = KnownStream { stream, queue };
         }
         known.queue
-    }
-
-    /// The name of a function, which `look_up` gives if it is not known.
-    #[inline]
-    pub(super) fn kernel(&mut self, function: u64, look_up: impl FnOnce() -> Name) -> Name {
-        let known = &mut self.kernels[hash(function) % KERNEL_SLOTS];
-        if known.function != function || known.name == Name::NONE {
-            let name = look_up();
-            *known = KnownKernel { function, name };
-        }
-        known.name
     }
 }
 

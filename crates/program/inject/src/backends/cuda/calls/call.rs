@@ -93,7 +93,8 @@ impl Call<'_> {
         if self.op.class == CallClass::LAUNCH {
             // SAFETY: the data of a launch names its kernel with a C string.
             let name = || intern(unsafe { driver::text(self.data.symbol) });
-            details.subject = handles.kernel(self.read(self.signature().function), name);
+            let function = self.read(self.signature().function);
+            details.subject = handles.kernels.name(function, name);
             details.launches = 1;
         } else if self.op.class == CallClass::GRAPH_LAUNCH {
             details.launches = cuda.graphs.kernels(self.graph());

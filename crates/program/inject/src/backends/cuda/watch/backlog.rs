@@ -17,15 +17,16 @@ use crate::backends::cuda::driver::{self, Handle};
 const PIECES_PER_CHECK: u32 = 400;
 
 impl Stream {
-    /// Counts a piece of work, and says whether a mark and a check are to come before it.
-    #[inline]
+    /// Whether a mark and a check are to come before the next piece of work.
+    #[inline(always)]
     pub(super) fn is_check_due(&self) -> bool {
-        let count = self.unchecked_pieces.load(Relaxed) + 1;
-        let is_due = count >= PIECES_PER_CHECK;
+        self.unchecked_pieces.load(Relaxed) >= PIECES_PER_CHECK
+    }
 
-        self.unchecked_pieces
-            .store(if is_due { 0 } else { count }, Relaxed);
-        is_due
+    #[inline(always)]
+    pub(super) fn count_unchecked(&self) {
+        let count = self.unchecked_pieces.load(Relaxed);
+        self.unchecked_pieces.store(count + 1, Relaxed);
     }
 }
 
@@ -33,6 +34,7 @@ impl Watch {
     /// Reads the stream's marks if the device has not come as far as the last check.
     #[cold]
     pub(super) fn check_backlog(&self, stream: &Stream) -> Option<()> {
+        stream.unchecked_pieces.store(0, Relaxed);
         let context = stream.context.get()?;
 
         let check = |functions: &Functions| {

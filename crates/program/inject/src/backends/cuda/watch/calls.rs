@@ -21,11 +21,11 @@ use crate::{collectives, counters};
 
 /// A call of the program that is in progress.
 #[derive(Clone, Copy)]
-pub(super) struct WrappedCall<'a> {
-    pub(super) cuda: &'static Cuda,
+struct WrappedCall<'a> {
+    cuda: &'static Cuda,
     functions: &'a Functions,
-    pub(super) wrapped: &'a Wrapped,
-    pub(super) arguments: &'a Arguments,
+    wrapped: &'a Wrapped,
+    arguments: &'a Arguments,
 }
 
 /// What is known of a recorded call as the driver gets it.
@@ -56,29 +56,32 @@ pub(in crate::backends::cuda) unsafe fn on_call(
     let Some(wrapped) = driver.table.get(index) else {
         return ERROR_UNKNOWN;
     };
+    // SAFETY: these are the arguments that the function's wrapper was given.
+    unsafe { run_in_general(cuda, &driver.functions, wrapped, arguments) }
+}
+
+/// Runs any wrapped call, and does all that it needs.
+///
+/// # Safety
+/// The arguments must be those that the function's wrapper was given.
+#[inline(never)]
+pub(super) unsafe fn run_in_general(
+    cuda: &'static Cuda,
+    functions: &Functions,
+    wrapped: &Wrapped,
+    arguments: &Arguments,
+) -> i32 {
     let call = WrappedCall {
         cuda,
-        functions: &driver.functions,
+        functions,
         wrapped,
         arguments,
     };
-
-    if let Effect::Kernel { function } = wrapped.shape.effect
-        && let Some(status) = call.launch_quickly(function)
-    {
-        return status;
-    }
-    mark_branch_as_rare();
     call.run_any()
 }
 
-/// Calling this marks a branch as rare. Without it the compiler guesses that a launch seldom passes
-/// all the checks of `launch_quickly`, and so does not inline the code that follows them.
-#[cold]
-fn mark_branch_as_rare() {}
-
 impl<'a> WrappedCall<'a> {
-    #[inline(never)]
+    #[inline]
     fn run_any(self) -> i32 {
         let cuda = self.cuda;
         let shape = &self.wrapped.shape;
@@ -105,7 +108,7 @@ impl<'a> WrappedCall<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn run(self) -> i32 {
+    fn run(self) -> i32 {
         // SAFETY: these are the arguments that the function's wrapper was given.
         unsafe { self.wrapped.run(self.arguments) }
     }
@@ -239,6 +242,23 @@ impl<'a> WrappedCall<'a> {
         })
     }
 
+    /// Places the mark that is due before a piece of work, if any, and says what is to follow it.
+    #[inline]
+    fn before_work(self, stream: &Stream, piece: Piece, start_ns: u64) -> Plan {
+        let mut plan = stream.track.plan(piece, start_ns);
+        let is_checked = stream.is_check_due();
+        plan.marks_before |= is_checked;
+
+        if plan.marks_before {
+            self.mark(stream);
+        }
+        if is_checked {
+            self.cuda.watch.check_backlog(stream);
+        }
+        stream.count_unchecked();
+        plan
+    }
+
     /// The work that the call submits, if any.
     #[inline]
     fn describe_work(
@@ -303,7 +323,7 @@ impl<'a> WrappedCall<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn stream_key(self) -> Option<Key> {
+    fn stream_key(self) -> Option<Key> {
         Some(Key::new(self.functions, self.stream_handle()?))
     }
 
@@ -321,10 +341,7 @@ impl<'a> WrappedCall<'a> {
             StreamAt::Default => 0,
         };
 
-        Some(match handle {
-            0 => shape.default_stream,
-            _ => handle,
-        })
+        Some(shape.stream_meant_by(handle))
     }
 
     /// Whether the call's stream is being captured. If it is not, its context is known afterwards.
@@ -348,14 +365,14 @@ impl<'a> WrappedCall<'a> {
 
     #[cold]
     #[inline(never)]
-    pub(super) fn mark(self, stream: &Stream) {
+    fn mark(self, stream: &Stream) {
         // SAFETY: this call of the program uses the stream.
         let place = || unsafe { self.cuda.watch.place(self.functions, stream) };
         stream.track.mark(place);
     }
 
     #[cold]
-    pub(super) fn mark_timed(self, stream: &Stream) {
+    fn mark_timed(self, stream: &Stream) {
         // SAFETY: this call of the program has used the stream, and has not returned to it.
         let place = || unsafe { self.cuda.watch.place(self.functions, stream) };
         stream.track.mark_timed(place);

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use kernscope_core::os::system_thread_id;
+use kernscope_core::require;
 
 /// No thread has this id.
 const NOBODY: u32 = 0;
@@ -33,10 +34,11 @@ impl Gate {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_pass(&self) -> Option<Pass<'_>> {
         let pass = self.force();
-        (self.closed_by.load(SeqCst) == NOBODY).then_some(pass)
+        require!(self.closed_by.load(SeqCst) == NOBODY);
+        Some(pass)
     }
 
     /// Waits for the gate to open.

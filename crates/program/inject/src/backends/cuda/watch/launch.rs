@@ -1,111 +1,164 @@
-//! The short way through a wrapper, for a kernel and a stream that the thread has launched before.
+//! The short way through a wrapper, for a plain launch of a kernel that the thread knows.
 //!
-//! Between two launches a framework pushes most of our code and data out of the nearest caches. So
-//! a launch costs what it touches, and this touches as little as it can. `calls` does all the rest.
+//! Between two launches a framework pushes our code out of the nearest caches, and its branches out
+//! of the predictor. So each launcher's wrapper is one straight run of code. A launch that needs a
+//! mark, a stack or anything else leaves it before it has had any effect, for the way in `calls`.
 
-use kernscope_core::calls::{Details, Leaf};
-use kernscope_core::guard;
+use kernscope_core::calls::Details;
 use kernscope_core::work::Origin;
-use kernscope_format::{Call, flags};
+use kernscope_core::{Leaf, guard, rarely, require};
+use kernscope_format::{Name, flags, now_ns};
 
-use super::calls::WrappedCall;
-use super::shapes::At;
-use super::streams::Stream;
+use super::calls::run_in_general;
+use super::shapes::{LAUNCHERS, Launcher};
+use super::state::Driver;
+use super::streams::{Key, Stream};
+use super::table::{Arguments, Wrapped};
 use super::thread::{self, Cache};
-use crate::backends::cuda::driver;
-use crate::watch::{Piece, Plan};
+use crate::backends::cuda::backend::Cuda;
+use crate::backends::cuda::driver::{self, ERROR_UNKNOWN};
+use crate::backends::cuda::layout::LaunchConfig;
+use crate::context;
+use crate::watch::Piece;
 
-impl WrappedCall<'_> {
-    /// Runs a launch, records it if the level is on, and gives its status. Where the launch needs
-    /// the general way in `calls`, this gives nothing and has not run it.
+/// A call that is in progress, of the launcher with this index. That is a constant so that each
+/// wrapper has its own copy of the code, which the compiler then inlines.
+#[derive(Clone, Copy)]
+struct Launch<'a, const INDEX: usize> {
+    cuda: &'static Cuda,
+    driver: &'a Driver,
+    wrapped: &'a Wrapped,
+    arguments: &'a Arguments,
+}
+
+/// The program calls the function that has this index in [`LAUNCHERS`].
+///
+/// # Safety
+/// The arguments must be those that its wrapper was given.
+#[inline(always)]
+pub(in crate::backends::cuda) unsafe fn on_launch<const INDEX: usize>(
+    cuda: &'static Cuda,
+    arguments: &Arguments,
+) -> i32 {
+    // A wrapper is in no slot before the table is known.
+    let Some((driver, wrapped)) = find(cuda, INDEX) else {
+        return ERROR_UNKNOWN;
+    };
+    let launch = Launch::<INDEX> {
+        cuda,
+        driver,
+        wrapped,
+        arguments,
+    };
+    if let Some(status) = launch.run_quickly() {
+        return status;
+    }
+
+    rarely();
+    // Only this copy of the arguments has to be in memory.
+    let arguments = *arguments;
+    // SAFETY: these are the arguments that the function's wrapper was given.
+    unsafe { run_in_general(cuda, &driver.functions, wrapped, &arguments) }
+}
+
+#[inline(always)]
+fn find(cuda: &Cuda, index: usize) -> Option<(&Driver, &Wrapped)> {
+    require!(let Some(driver) = cuda.watch.driver());
+    require!(let Some(Some(wrapped)) = driver.launchers.get(index));
+    Some((driver, wrapped))
+}
+
+impl<const INDEX: usize> Launch<'_, INDEX> {
+    const HAS_CONFIG: bool = LAUNCHERS[INDEX].has_config;
+
+    /// Runs the launch, records it if the level is on, and gives its status. Where it needs the
+    /// general way, this gives nothing and has not run it.
     #[inline(always)]
-    pub(super) fn launch_quickly(self, function: At) -> Option<i32> {
+    fn run_quickly(self) -> Option<i32> {
         let watch = &self.cuda.watch;
-        let _pass = watch.gate.try_pass()?;
+        require!(let Some(_pass) = watch.gate.try_pass());
         if !watch.is_on() {
+            rarely();
             return Some(self.run());
         }
-        if watch.may_be_capturing() || self.cuda.is_forked_child() {
-            return None;
-        }
 
+        require!(!watch.may_be_capturing());
+        require!(!self.cuda.is_forked_child());
+        require!(!context::launches_get_stacks());
         thread::with_cache(
             &watch.streams,
             #[inline(always)]
-            |cache| self.launch_again(cache, self.arguments[function]),
+            |cache| self.run_recorded(cache),
         )?
     }
 
     #[inline(always)]
-    fn launch_again(self, cache: &Cache, function: u64) -> Option<i32> {
-        let generation = self.cuda.handle_generation.get();
-        let (stream, launched) = cache.recall(generation, self.stream_key()?, function)?;
-        let piece = launched.piece;
-        let details = Details {
-            queue: stream.track.queue(),
-            subject: launched.name,
-            launches: 1,
-            flags: flags::WATCHED,
-            ..Details::default()
-        };
-
-        let mut leaf = Leaf::new();
-        let mut is_entered = false;
-        let mut plan = Plan::default();
-        guard(
+    fn run_recorded(self, cache: &mut Cache) -> Option<i32> {
+        let begun = guard(
             #[inline(always)]
-            || {
-                is_entered = leaf.enter(self.wrapped.op, details);
-                if is_entered {
-                    plan = self.before_launch(stream, piece, &leaf.call);
-                    leaf.call.flags |= plan.flags();
-                }
-            },
+            move || self.begin(cache),
         );
-        if !is_entered {
-            return None;
-        }
+        require!(let Some(Some((stream, kernel, leaf))) = begun);
 
         let status = self.run();
+
         guard(
             #[inline(always)]
-            || {
-                leaf.exit(status);
-                if status == 0 {
-                    stream.track.submitted(piece, &leaf.call);
-                    if plan.is_timed {
-                        self.mark_timed(stream);
-                    }
-                }
+            move || {
+                let call = leaf.exit(status);
+                require!(status == 0);
+                stream.track.submitted(Piece::Kernel(kernel), &call);
+                Some(())
             },
         );
         Some(status)
     }
 
     #[inline(always)]
-    fn before_launch(self, stream: &Stream, piece: Piece, call: &Call) -> Plan {
-        let origin = Origin::new(call.correlation_id, call.start_ns, true);
-        let device = || driver::current_device().unwrap_or(0);
-        self.cuda
-            .nccl
-            .kernel_launched(&origin, call.subject, device);
+    fn begin(self, cache: &mut Cache) -> Option<(&Stream, Name, Leaf)> {
+        let generation = self.cuda.handle_generation.get();
+        let function = self.arguments[usize::from(Self::HAS_CONFIG)];
+        let (stream, kernel) = cache.recall(generation, self.stream_key()?, function)?;
 
-        self.before_work(stream, piece, call.start_ns)
+        let start_ns = now_ns();
+        require!(!stream.is_check_due());
+        require!(stream.track.needs_no_plan(kernel, start_ns));
+
+        let details = Details {
+            queue: stream.track.queue(),
+            subject: kernel,
+            launches: 1,
+            flags: flags::WATCHED,
+            ..Details::default()
+        };
+        let leaf = Leaf::enter(self.wrapped.op, details, start_ns)?;
+        stream.count_unchecked();
+        stream.track.skip_plan(kernel);
+
+        let origin = Origin::new(leaf.correlation_id(), start_ns, true);
+        let device = || driver::current_device().unwrap_or(0);
+        self.cuda.nccl.kernel_launched(&origin, kernel, device);
+        Some((stream, kernel, leaf))
     }
 
-    /// Places the mark that is due before a piece of work, if any, and says what is to follow it.
     #[inline(always)]
-    pub(super) fn before_work(self, stream: &Stream, piece: Piece, start_ns: u64) -> Plan {
-        let mut plan = stream.track.plan(piece, start_ns);
-        let is_checked = stream.is_check_due();
-        plan.marks_before |= is_checked;
+    fn stream_key(self) -> Option<Key> {
+        let handle = if Self::HAS_CONFIG {
+            // SAFETY: the driver reads the same configuration during this call.
+            let config = unsafe { (self.arguments[0] as *const LaunchConfig).as_ref() };
+            require!(let Some(config) = config);
+            config.stream as u64
+        } else {
+            self.arguments[Launcher::STREAM_AT]
+        };
 
-        if plan.marks_before {
-            self.mark(stream);
-        }
-        if is_checked {
-            self.cuda.watch.check_backlog(stream);
-        }
-        plan
+        let handle = self.wrapped.shape.stream_meant_by(handle);
+        Some(Key::new(&self.driver.functions, handle))
+    }
+
+    #[inline(always)]
+    fn run(self) -> i32 {
+        // SAFETY: these are the arguments that the function's wrapper was given.
+        unsafe { self.wrapped.run(self.arguments) }
     }
 }

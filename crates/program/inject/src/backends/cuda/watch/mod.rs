@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! the program --> libcuda's exported function --> its table --> a wrapper --> the driver's own code
-//!                                                 (`table`)     (`calls`)
+//!                                                 (`table`)     (`calls`, `launch`)
 //! ```
 //!
 //! A mark is a CUDA event. It is only ever recorded from inside a call of the program, on the stream
@@ -25,6 +25,7 @@ mod table;
 mod thread;
 
 pub(super) use calls::on_call;
+pub(super) use launch::on_launch;
 pub(super) use questions::Questions;
-pub(super) use state::Watch;
+pub(super) use state::{Watch, Wrappers};
 pub(super) use table::{Arguments, Wrapper, wrappers};

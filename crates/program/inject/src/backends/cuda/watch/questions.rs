@@ -5,9 +5,10 @@
 //! as long to report one as the driver takes to answer it.
 
 use kernscope_core::api::Op;
-use kernscope_core::calls::{Details, Leaf};
-use kernscope_core::guard;
+use kernscope_core::calls::Details;
 use kernscope_core::sync::OnceLock;
+use kernscope_core::{Leaf, guard};
+use kernscope_format::now_ns;
 
 use super::shapes::Shape;
 use super::table::{Arguments, Table, Wrapper};
@@ -81,10 +82,10 @@ impl Questions {
             return run();
         }
 
-        let mut leaf = Leaf::new();
-        if guard(|| leaf.enter(wrapped.op, Details::default())) != Some(true) {
+        let enter = || Leaf::enter(wrapped.op, Details::default(), now_ns());
+        let Some(leaf) = guard(enter).flatten() else {
             return run();
-        }
+        };
 
         // CUPTI reports the call too if it has ever been asked to.
         let status = unreported(run);

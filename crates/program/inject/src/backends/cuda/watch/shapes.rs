@@ -16,6 +16,30 @@ const BLOCKERS: [&str; 6] = [
     "cuWaitExternalSemaphoresAsync",
 ];
 
+/// The functions that launch nearly all kernels. Each has a wrapper of its own.
+pub(super) const LAUNCHERS: [Launcher; 4] = [
+    Launcher::new("cuLaunchKernel", false),
+    Launcher::new("cuLaunchKernel_ptsz", false),
+    Launcher::new("cuLaunchKernelEx", true),
+    Launcher::new("cuLaunchKernelEx_ptsz", true),
+];
+
+/// What the compiler must know of a launcher's shape.
+pub(super) struct Launcher {
+    pub(super) name: &'static str,
+    /// Whether it takes a `CUlaunchConfig` and the kernel. Otherwise it takes the kernel first.
+    pub(super) has_config: bool,
+}
+
+impl Launcher {
+    /// The position of the stream, in a launcher that takes no configuration.
+    pub(super) const STREAM_AT: At = 8;
+
+    const fn new(name: &'static str, has_config: bool) -> Self {
+        Self { name, has_config }
+    }
+}
+
 /// The position of an argument.
 pub(super) type At = usize;
 
@@ -113,6 +137,15 @@ impl Shape {
         default_stream: LEGACY_STREAM,
         role: None,
     };
+
+    /// The handle, which is never null, of the stream that a call of the function names so.
+    #[inline(always)]
+    pub(super) fn stream_meant_by(&self, handle: u64) -> u64 {
+        match handle {
+            0 => self.default_stream,
+            _ => handle,
+        }
+    }
 
     /// Gives nothing for a function that is not wrapped.
     pub(super) fn of(op: &Op) -> Option<Self> {
@@ -268,7 +301,7 @@ fn word(op: &Op, names: &[&str]) -> Option<At> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Effect, Shape};
+    use super::{Effect, LAUNCHERS, Launcher, Shape, StreamAt};
     use crate::backends::cuda::apis::DRIVER;
     use crate::backends::cuda::watch::table::MAX_ARGUMENTS;
 
@@ -279,6 +312,20 @@ mod tests {
             for param in op.params() {
                 assert!(param.of.layout().0 <= size_of::<u64>(), "{}", op.name);
             }
+        }
+    }
+
+    #[test]
+    fn each_launcher_has_its_kernel_and_its_stream_where_the_table_of_functions_says() {
+        for launcher in LAUNCHERS {
+            let shape = Shape::of(DRIVER.find(launcher.name).unwrap()).unwrap();
+
+            let has_config = match (shape.effect, shape.stream.unwrap()) {
+                (Effect::Kernel { function: 0 }, StreamAt::Argument(Launcher::STREAM_AT)) => false,
+                (Effect::Kernel { function: 1 }, StreamAt::Config) => true,
+                other => panic!("{} has {other:?}", launcher.name),
+            };
+            assert_eq!(has_config, launcher.has_config);
         }
     }
 

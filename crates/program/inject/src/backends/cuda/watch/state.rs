@@ -16,9 +16,9 @@ use kernscope_format::{Cause, Platform, now_ns};
 use super::contexts::{Context, Event};
 use super::functions::{Functions, NOT_READY};
 use super::gate::Gate;
-use super::shapes::{Change, Shape};
+use super::shapes::{Change, LAUNCHERS, Shape};
 use super::streams::{Key, Stream, Streams};
-use super::table::{Table, Wrapper};
+use super::table::{Table, Wrapped, Wrapper};
 use crate::backends::cuda::calls::unreported;
 use crate::backends::cuda::driver::{self, Handle, LEGACY_STREAM, PER_THREAD_STREAM};
 
@@ -32,7 +32,7 @@ const WRAPPERS_WERE_REMOVED: &str = "Another tool took Kernscope's wrappers out 
     They are back, but up to 50 ms of calls were not seen.";
 
 pub(in crate::backends::cuda) struct Watch {
-    wrappers: &'static [Wrapper],
+    wrappers: &'static Wrappers,
     /// This is set once. A failure says why the driver cannot be wrapped.
     driver: OnceLock<Result<Driver, String>>,
     is_on: AtomicBool,
@@ -46,14 +46,23 @@ pub(in crate::backends::cuda) struct Watch {
     endings: AtomicU32,
 }
 
+/// What goes into the driver's table.
+pub(in crate::backends::cuda) struct Wrappers {
+    /// These serve any function, and call `on_call`.
+    pub(in crate::backends::cuda) general: &'static [Wrapper],
+    /// There is one of these for each of [`LAUNCHERS`], and it calls `on_launch`.
+    pub(in crate::backends::cuda) launchers: [Wrapper; LAUNCHERS.len()],
+}
+
 /// The wrapped driver.
 pub(super) struct Driver {
     pub(super) functions: Functions,
     pub(super) table: Table,
+    pub(super) launchers: [Option<Wrapped>; LAUNCHERS.len()],
 }
 
 impl Watch {
-    pub(in crate::backends::cuda) const fn new(wrappers: &'static [Wrapper]) -> Self {
+    pub(in crate::backends::cuda) const fn new(wrappers: &'static Wrappers) -> Self {
         Self {
             wrappers,
             driver: OnceLock::new(),
@@ -87,8 +96,16 @@ impl Watch {
     pub(in crate::backends::cuda) fn wrap(&self) -> Result<(), &str> {
         let driver = self.driver.get_or_init(|| {
             let functions = Functions::bind()?;
-            let table = Table::find(self.wrappers, Shape::of)?;
-            Ok(Driver { functions, table })
+            let mut table = Table::find(self.wrappers.general, Shape::of)?;
+            let launchers = std::array::from_fn(|index| {
+                table.rewrap(LAUNCHERS[index].name, self.wrappers.launchers[index])
+            });
+
+            Ok(Driver {
+                functions,
+                table,
+                launchers,
+            })
         });
 
         driver.as_ref().map_err(String::as_str)?.table.install();

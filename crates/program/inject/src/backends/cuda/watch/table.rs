@@ -57,6 +57,7 @@ macro_rules! wrappers {
 pub(in crate::backends::cuda) use wrappers;
 
 /// One function of the driver that is wrapped.
+#[derive(Clone, Copy)]
 pub(super) struct Wrapped {
     pub(super) op: &'static Op,
     pub(super) shape: Shape,
@@ -125,6 +126,14 @@ impl Table {
         }
     }
 
+    /// Gives a function another wrapper, before any is installed. That wrapper keeps what this
+    /// returns, which is nothing if the driver lacks the function.
+    pub(super) fn rewrap(&mut self, name: &str, wrapper: Wrapper) -> Option<Wrapped> {
+        let wrapped = self.0.iter_mut().find(|wrapped| wrapped.op.name == name)?;
+        wrapped.wrapper = wrapper;
+        Some(*wrapped)
+    }
+
     /// Stores the wrappers in the slots that hold their originals. Returns whether there were any.
     /// A tool that came after us keeps its place, and calls our wrapper itself.
     pub(super) fn install(&self) -> bool {
@@ -153,7 +162,7 @@ impl Wrapped {
     ///
     /// # Safety
     /// The arguments must be those that this function's wrapper was given.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn run(&self, arguments: &Arguments) -> i32 {
         let [a, b, c, d, e, f, g, h, i, j, k] = *arguments;
 

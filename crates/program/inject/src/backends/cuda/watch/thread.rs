@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use kernscope_core::os::{RaisedFlag, ThreadKey};
+use kernscope_core::require;
 use kernscope_format::Name;
 
 use super::streams::{Key, Stream, Streams};
+use crate::backends::cuda::handles::Kernels;
 use crate::watch::Piece;
 
 static KEY: ThreadKey = ThreadKey::new(destroy);
@@ -43,6 +45,8 @@ pub(super) struct Cache {
     last_stream: Option<Arc<Stream>>,
     streams: HashMap<Key, Arc<Stream>>,
     launched: HashMap<u64, Launched>,
+    /// A quicker way to those of `launched` that are plain kernels.
+    kernels: Kernels,
 }
 
 /// Runs `action` with this thread's cache, or gives nothing inside another such call.
@@ -54,9 +58,7 @@ pub(super) fn with_cache<T>(
     // SAFETY: the slot has no destructor, so it lives for as long as this thread. The action runs
     // outside `with`, which the compiler would otherwise keep as a function of its own.
     let thread = unsafe { &*THREAD.with(std::ptr::from_ref) };
-    if thread.is_inside.get() {
-        return None;
-    }
+    require!(!thread.is_inside.get());
     let _inside = RaisedFlag::new(&thread.is_inside);
 
     if thread.cache.get().is_null() {
@@ -74,6 +76,7 @@ fn create(all_streams: &'static Streams) -> *mut Cache {
         last_stream: None,
         streams: HashMap::default(),
         launched: HashMap::default(),
+        kernels: Kernels::EMPTY,
     }));
 
     // SAFETY: this is the calling thread's cache, which is what `destroy` takes.
@@ -104,6 +107,7 @@ impl Cache {
             self.last_stream = None;
             self.streams.clear();
             self.launched.clear();
+            self.kernels = Kernels::EMPTY;
         }
     }
 
@@ -117,24 +121,46 @@ impl Cache {
         })
     }
 
-    /// The stream and the kernel of a launch, if that is the last stream and both are fully known.
+    /// The stream and the kernel of a launch, if this thread has launched both before, and the
+    /// kernel is no collective's.
     #[inline(always)]
     pub(super) fn recall(
-        &self,
+        &mut self,
         generation: u32,
         key: Key,
         function: u64,
-    ) -> Option<(&Stream, Launched)> {
-        let stream = self.last_stream.as_deref()?;
-        if self.generation != generation || stream.key != key || stream.context.get().is_none() {
-            return None;
+    ) -> Option<(&Stream, Name)> {
+        require!(self.generation == generation);
+        let look_up = || plain_kernel(&self.launched, function);
+        let name = self.kernels.name(function, look_up);
+        require!(name != Name::NONE);
+
+        if self.last_stream.as_ref().is_none_or(|last| last.key != key) {
+            self.recall_stream(key);
         }
-        Some((stream, *self.launched.get(&function)?))
+        require!(let Some(stream) = self.last_stream.as_deref());
+        require!(stream.context.get().is_some());
+        Some((stream, name))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn recall_stream(&mut self, key: Key) {
+        self.last_stream = self.streams.get(&key).cloned();
     }
 
     /// What a handle launches, which `look_up` gives if it is not known.
     #[inline]
     pub(super) fn launched(&mut self, handle: u64, look_up: impl FnOnce() -> Launched) -> Launched {
         *self.launched.entry(handle).or_insert_with(look_up)
+    }
+}
+
+/// The name of a handle's kernel, if that is known and only a sample of its launches is timed.
+#[inline(never)]
+fn plain_kernel(launched: &HashMap<u64, Launched>, handle: u64) -> Name {
+    match launched.get(&handle).map(|launched| launched.piece) {
+        Some(Piece::Kernel(name)) => name,
+        _ => Name::NONE,
     }
 }
