@@ -13,10 +13,11 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import pairs
-from worker import OTHER_TRACERS, RECORD_FLAGS, RELEASE_BUILD, TIMED_WORKLOADS, Worker
+from worker import OTHER_TRACERS, RECORD_FLAGS, RELEASE_BUILD, TIMED_WORKLOADS, EndedEarly, Worker
 
 # A tracer with this ending runs with the binary that `--baseline` names.
 BASELINE = "@baseline"
@@ -51,7 +52,13 @@ def measure(labels: dict[Worker, str], name: str, options: argparse.Namespace) -
     while time.monotonic() < deadline:
         runs: Times = defaultdict(list)
         for worker in shuffler.sample(list(labels), len(labels)):
-            runs[labels[worker]] += worker.ask(f"turn {name} {options.repeats}")
+            try:
+                own_runs = worker.ask(f"turn {name} {options.repeats}")
+            except EndedEarly as error:
+                print(f"{error} in `{name}`, and is left out from here on", flush=True)
+                del labels[worker]
+            else:
+                runs[labels[worker]] += own_runs
 
         for label, own_runs in runs.items():
             times[label].append(statistics.median(own_runs))
@@ -59,7 +66,7 @@ def measure(labels: dict[Worker, str], name: str, options: argparse.Namespace) -
     return times
 
 
-def print_times(name: str, times: Times, tracers: list[str]) -> None:
+def print_times(name: str, times: Times, tracers: Iterable[str]) -> None:
     print(f"{name}: {len(times[REFERENCE])} rounds")
 
     for label in dict.fromkeys(tracers):
@@ -106,10 +113,9 @@ def main() -> None:
         labels = start(options, Path(folder))
         print(*(f"{label}: pid {worker.process.pid}" for worker, label in labels.items()), sep=", ")
 
-        # Each workload is printed at once, so that a tracer which fails later does not take it along.
         print(f"The median of what each tracer adds to `{REFERENCE}`, with its 95% interval")
         for name in options.workloads:
-            print_times(name, measure(labels, name, options), options.tracers)
+            print_times(name, measure(labels, name, options), labels.values())
         finish(labels)
 
 

@@ -53,6 +53,10 @@ COUNTS = """
     FROM kernels WHERE start_ns > (SELECT total(start_ns) FROM markers WHERE name = 'measured')"""
 
 
+class EndedEarly(Exception):
+    """A worker's process has ended without an answer."""
+
+
 def build_floor(folder: Path) -> Path:
     library = folder / "floor.so"
     if not library.exists():
@@ -100,7 +104,7 @@ class Worker:
         for line in self.process.stdout:
             if line.startswith(ANSWER_PREFIX):
                 return json.loads(line.removeprefix(ANSWER_PREFIX))
-        raise SystemExit(f"{self.tracer} ended early")
+        raise EndedEarly(f"{self.tracer} ended early")
 
     def ask(self, line: str) -> Any:
         self.tell(line)
