@@ -19,6 +19,9 @@ const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current
 const FRACTION_BITS: u32 = 32;
 /// The slope is too shallow by at most one part in so many, which is about 25 ns in 50 ms.
 const PRECISION: u64 = 1 << 21;
+/// Times are rounded down to a multiple of this. Reading the counter takes about as long, and the
+/// noise below it would be a fifth of a capture's size.
+const STEP_NS: u64 = 8;
 /// The line holds for so many cycles after a check, which is 0.07 to 0.13 seconds.
 const VALID_CYCLES: u64 = 1 << 28;
 /// A sample that took more cycles than this was interrupted.
@@ -112,7 +115,8 @@ impl Line {
 
         let cycles = read_cycles();
         let is_valid = cycles.wrapping_sub(self.checked_cycles.load(Acquire)) < VALID_CYCLES;
-        is_valid.then(|| scale(cycles, slope).wrapping_add(self.offset_ns.load(Relaxed)))
+        let time_ns = scale(cycles, slope).wrapping_add(self.offset_ns.load(Relaxed));
+        is_valid.then_some(time_ns - time_ns % STEP_NS)
     }
 
     /// Starts to use the line with this slope that goes through a sample.
