@@ -36,11 +36,8 @@ impl<F: Function> Traced<F> {
         let address = (&raw const arguments).cast();
 
         // SAFETY: the struct and the operation's parameters are made from the same line.
-        let entered = guard(|| unsafe { calls::enter(API.op(F::ID as u32)?, address, details) });
-        Self {
-            arguments,
-            entered: entered.flatten(),
-        }
+        let entered = unsafe { enter_any(F::ID as u32, address, details) };
+        Self { arguments, entered }
     }
 
     /// The origin of what the call causes, if it is traced.
@@ -57,20 +54,39 @@ impl<F: Function> Traced<F> {
 
     /// Ends the call after `amend` has added to its record, and gives that if it was traced.
     #[inline]
-    pub fn exit_with(mut self, outcome: Outcome, amend: impl FnOnce(&mut Call)) -> Option<Call> {
+    pub fn exit_with(mut self, outcome: Outcome, amend: impl Fn(&mut Call)) -> Option<Call> {
         let entered = self.entered?;
         self.arguments.returned = outcome.value;
         let address = (&raw const self.arguments).cast();
 
-        let mut record = None;
-        let finish = |call: &mut Call| {
-            amend(call);
-            record = Some(*call);
-        };
         // SAFETY: the struct is that of `enter`, and the call has not returned to the program.
-        guard(|| unsafe { entered.exit_with(address, outcome.status, finish) });
-        record
+        unsafe { exit_any(entered, address, outcome.status, &amend) }
     }
+}
+
+/// All functions share this and [`exit_any`], which keeps the library small.
+#[inline(never)]
+unsafe fn enter_any(id: u32, arguments: *const u8, details: Details) -> Option<Entered> {
+    // SAFETY: the arguments are those of the function with this id.
+    guard(|| unsafe { calls::enter(API.op(id)?, arguments, details) })?
+}
+
+#[inline(never)]
+unsafe fn exit_any(
+    entered: Entered,
+    arguments: *const u8,
+    status: i32,
+    amend: &dyn Fn(&mut Call),
+) -> Option<Call> {
+    let mut record = None;
+    let finish = |call: &mut Call| {
+        amend(call);
+        record = Some(*call);
+    };
+
+    // SAFETY: the arguments are those of the call that was entered.
+    guard(|| unsafe { entered.exit_with(arguments, status, finish) });
+    record
 }
 
 /// Traces `run` as the call that the program made with `given`.

@@ -138,7 +138,7 @@ unsafe fn submit_watched<F: Command>(given: F, prepared: Prepared, watch: &Watch
         let work = event.and_then(|_| guard(|| given.work(&prepared.submitted(outcome))));
         let call = call.exit_with(outcome, |call| {
             call.flags |= plan.flags();
-            if let Some(work) = work {
+            if let Some(work) = &work {
                 work.describe_in(call);
             }
         });
