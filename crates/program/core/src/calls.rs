@@ -10,7 +10,7 @@ use crate::api::{Interest, Op};
 use crate::call_stack::{Frame, outermost_with_class};
 use crate::origin::Origin;
 use crate::thread::{self, ThreadState};
-use crate::tools;
+use crate::{rarely, tools};
 
 /// Numbers the calling thread's stack, for a call of this class. Zero stands for no stack.
 pub type StackReader = fn(CallClass) -> u64;
@@ -72,27 +72,31 @@ fn stack_for(class: CallClass) -> u64 {
 ///
 /// # Safety
 /// `args` must be null, or point to a C struct of the arguments as [`Op::params`] describes it.
-#[inline]
+#[inline(always)]
 pub unsafe fn enter(op: &'static Op, args: *const u8, details: Details) -> Option<Entered> {
     let interest = op.interest();
     if interest == Interest::NONE {
         return None;
     }
     if interest.has(Interest::LISTENED) {
+        rarely();
         // SAFETY: `args` is null or holds the arguments of `op`.
         return unsafe { enter_with_tools(op, interest, args, details) };
     }
 
-    thread::with_unless_quiet(|thread| {
-        let frame = Frame {
-            call: new_call(thread, op, details),
-            op,
-            interest,
-            tools: None,
-        };
-        // SAFETY: `args` is null or holds the arguments of the frame's function.
-        unsafe { push(thread, frame, args) }
-    })
+    thread::with_unless_quiet(
+        #[inline(always)]
+        |thread| {
+            let frame = Frame {
+                call: new_call(thread, op, details),
+                op,
+                interest,
+                tools: None,
+            };
+            // SAFETY: `args` is null or holds the arguments of the frame's function.
+            unsafe { push(thread, frame, args) }
+        },
+    )
 }
 
 /// Tools run before the clock is read, and while the thread's state is free for their markers.
@@ -185,7 +189,7 @@ impl Entered {
     ///
     /// # Safety
     /// `args` is as for [`enter`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn exit(self, args: *const u8, result: i32) {
         // SAFETY: `args` is null or holds the arguments of this call.
         unsafe { self.exit_with(args, result, |_| {}) }
@@ -195,37 +199,42 @@ impl Entered {
     ///
     /// # Safety
     /// `args` is as for [`enter`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn exit_with(self, args: *const u8, result: i32, amend: impl FnOnce(&mut Call)) {
         let end_ns = now_ns();
         let has_succeeded = result == 0;
         let depth = self.0.get();
 
-        let listened = thread::with(|thread| {
-            // Inner calls that an exception or a jump left stay on record as open.
-            if thread.calls.len() != depth {
-                thread.calls.truncate(depth);
-            }
-            let frame = thread.calls.get_mut(depth - 1)?;
+        let listened = thread::with(
+            #[inline(always)]
+            |thread| {
+                // Inner calls that an exception or a jump left stay on record as open.
+                if thread.calls.len() != depth {
+                    rarely();
+                    thread.calls.truncate(depth);
+                }
+                let frame = thread.calls.get_mut(depth - 1)?;
 
-            frame.call.end_ns = end_ns;
-            frame.call.result = result;
-            if !has_succeeded {
-                frame.call.launches = 0;
-            }
-            amend(&mut frame.call);
+                frame.call.end_ns = end_ns;
+                frame.call.result = result;
+                if !has_succeeded {
+                    frame.call.launches = 0;
+                }
+                amend(&mut frame.call);
 
-            if frame.interest.has(Interest::RECORDED) {
-                // SAFETY: `args` is null or holds the arguments of the frame's function.
-                let attrs = unsafe { arguments(frame, args, has_succeeded, &mut thread.attrs) };
-                thread.output.write(&frame.call, attrs);
-            }
-            thread.calls.pop().filter(|frame| frame.tools.is_some())
-        });
+                if frame.interest.has(Interest::RECORDED) {
+                    // SAFETY: `args` is null or holds the arguments of the frame's function.
+                    let attrs = unsafe { arguments(frame, args, has_succeeded, &mut thread.attrs) };
+                    thread.output.write(&frame.call, attrs);
+                }
+                thread.calls.pop().filter(|frame| frame.tools.is_some())
+            },
+        );
 
         if let Some(Some(frame)) = listened
             && let Some(tools) = frame.tools
         {
+            rarely();
             // SAFETY: `args` is null or holds the arguments of the frame's function.
             unsafe { tools.exit(frame.op, &frame.call, args) };
         }
@@ -244,7 +253,7 @@ impl Entered {
     }
 
     /// The origin of what this call causes.
-    #[inline]
+    #[inline(always)]
     pub fn origin(&self) -> Origin {
         thread::with(|thread| thread.calls.get_mut(self.0.get() - 1).map(origin_of))
             .flatten()
@@ -282,11 +291,12 @@ pub fn amend(correlation_id: u64, change: impl FnOnce(&mut Call)) {
     });
 }
 
-#[inline]
+#[inline(always)]
 fn origin_of(frame: &mut Frame) -> Origin {
     let is_recorded = frame.interest.has(Interest::RECORDED);
     let mut origin = Origin::new(frame.call.correlation_id, frame.call.start_ns, is_recorded);
     if let Some(tools) = &mut frame.tools {
+        rarely();
         origin.followers = tools.followers(&frame.call);
     }
     origin
@@ -312,6 +322,7 @@ unsafe fn arguments<'a>(
 
 /// # Safety
 /// `args` must point to a C struct of the arguments of `op`.
+#[cold]
 #[inline(never)]
 unsafe fn read_arguments<'a>(
     op: &Op,

@@ -91,6 +91,7 @@ impl<T> ForkSafe<T> {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn lock_inherited(&self, index: usize, rank: HeldRank) -> Guard<'_, T> {
         // SAFETY: this thread holds the rank's mutex, through the guard or for its fork.

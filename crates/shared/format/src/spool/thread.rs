@@ -47,7 +47,7 @@ impl ChunkWriter {
     }
 
     /// Appends a record that a later one repeats, so that it is no loss if there is no room.
-    #[inline]
+    #[inline(always)]
     pub fn try_append<R: Record>(&mut self, record: &R, attrs: Attrs) -> bool {
         let record_words = size_of::<R>() / 8;
         let frame_words = 1 + record_words + attrs.0.len().div_ceil(8);

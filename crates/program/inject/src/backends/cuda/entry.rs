@@ -132,8 +132,17 @@ unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, id: u32, data: *co
         unsafe { calls::on_call(&CUDA, domain, id, &*data.cast()) };
     } else {
         // SAFETY: CUPTI passes the struct that goes with the domain and id.
-        guard(|| unsafe { events::on_event(&CUDA, domain, id, data) });
+        unsafe { on_event(domain, id, data) };
     }
+}
+
+/// # Safety
+/// `data` must be the struct that goes with the domain and id.
+#[cold]
+#[inline(never)]
+unsafe fn on_event(domain: u32, id: u32, data: *const c_void) {
+    // SAFETY: the arguments are passed on as they were given.
+    guard(|| unsafe { events::on_event(&CUDA, domain, id, data) });
 }
 
 extern "C" fn read_clock() -> u64 {

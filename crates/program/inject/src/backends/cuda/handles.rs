@@ -100,6 +100,7 @@ impl Handles {
     pub(super) fn refresh(&mut self, generation: &Generation) {
         let generation = generation.get();
         if self.generation != generation {
+            rarely();
             *self = Self::EMPTY;
             self.generation = generation;
         }
@@ -110,6 +111,7 @@ impl Handles {
     pub(super) fn queue(&mut self, stream: Stream, look_up: impl FnOnce() -> u64) -> u64 {
         let known = &mut self.streams[hash(stream.handle as u64) % STREAM_SLOTS];
         if known.stream != stream {
+            rarely();
             let queue = look_up();
             *known = KnownStream { stream, queue };
         }

@@ -109,6 +109,7 @@ impl Session {
     #[inline]
     pub(super) fn enter_driver(&self, class: CallClass) -> Option<RunningCall> {
         if self.life_cycle.state().is_leaving() {
+            kernscope_core::rarely();
             self.driver_use.note_thread(thread_id(), now_ns);
         } else if matches!(class, CallClass::LAUNCH | CallClass::OTHER) {
             return None;

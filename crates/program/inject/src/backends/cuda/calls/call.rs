@@ -19,6 +19,8 @@ use crate::counters::{self, Counting, Dispatch};
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
     op: &'static Op,
+    /// This is the function's. As a copy, it is a constant in the code that is made for one class.
+    class: CallClass,
     data: &'a CallData,
 }
 
@@ -27,12 +29,28 @@ impl<'a> Call<'a> {
     /// `data` must be CUPTI's for a call of `op`, and its callback must last for `'a`.
     #[inline]
     pub(super) unsafe fn new(op: &'static Op, data: &'a CallData) -> Self {
-        Self { op, data }
+        Self {
+            op,
+            class: op.class,
+            data,
+        }
     }
 
     #[inline]
     pub(super) fn op(self) -> &'static Op {
         self.op
+    }
+
+    #[inline(always)]
+    pub(super) fn class(self) -> CallClass {
+        self.class
+    }
+
+    /// The same call, in which the compiler sees the class, if it launches a kernel.
+    #[inline(always)]
+    pub(super) fn as_launch(self) -> Option<Self> {
+        let class = CallClass::LAUNCH;
+        (self.class == class).then_some(Self { class, ..self })
     }
 
     /// CUPTI's number for the call, which the records of its work carry.
@@ -47,13 +65,13 @@ impl<'a> Call<'a> {
     }
 
     /// Begins the call in the core, unless nobody wants it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter(self, details: Details) -> Option<Entered> {
         // SAFETY: CUPTI's struct of arguments is the one that the function's table describes.
         unsafe { calls::enter(self.op, self.data.arguments, details) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn exit(self, entered: Entered, status: i32) {
         // SAFETY: CUPTI's struct of arguments is the one that the function's table describes.
         unsafe { entered.exit(self.data.arguments, status) };
@@ -69,9 +87,12 @@ impl<'a> Call<'a> {
 
 /// These are only for calls of the driver.
 impl Call<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn role(self) -> Option<Role> {
-        self.signature().role
+        match self.class {
+            CallClass::LAUNCH => None,
+            _ => self.signature().role,
+        }
     }
 
     /// Acts on the call's role, as the call returns.
@@ -81,7 +102,7 @@ impl Call<'_> {
     }
 
     /// The call's queue and kernel, and how many kernels it will give records of.
-    #[inline]
+    #[inline(always)]
     pub(super) fn details(self, cuda: &Cuda, handles: &mut Handles) -> Details {
         handles.refresh(&cuda.handle_generation);
         let mut details = Details::default();
@@ -90,13 +111,13 @@ impl Call<'_> {
             details.queue = handles.queue(stream, || look_up_queue(cuda, stream));
         }
 
-        if self.op.class == CallClass::LAUNCH {
+        if self.class == CallClass::LAUNCH {
             // SAFETY: the data of a launch names its kernel with a C string.
             let name = || intern(unsafe { driver::text(self.data.symbol) });
             let function = self.read(self.signature().function);
             details.subject = handles.kernels.name(function, name);
             details.launches = 1;
-        } else if self.op.class == CallClass::GRAPH_LAUNCH {
+        } else if self.class == CallClass::GRAPH_LAUNCH {
             details.launches = cuda.graphs.kernels(self.graph());
         }
 
@@ -110,8 +131,12 @@ impl Call<'_> {
     }
 
     /// What a copy or a fill reads and writes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn addresses(self) -> Addresses {
+        if self.class == CallClass::LAUNCH {
+            return Addresses::default();
+        }
+
         let signature = self.signature();
         Addresses {
             source: self.read(signature.source),
@@ -151,7 +176,7 @@ impl Call<'_> {
     }
 
     /// Starts sampling the context of a launch, if this is its first.
-    #[inline]
+    #[cold]
     pub(super) fn begin_pc_sampling(self, cuda: &Cuda) {
         let context = self.context();
         // Starting may wait for the device, which would break a graph that is being captured.
@@ -175,7 +200,7 @@ impl Call<'_> {
         unsafe { place.read(self.data.arguments) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn stream(self) -> Option<Stream> {
         let signature = self.signature();
         // SAFETY: these are the arguments of the function that has this signature.

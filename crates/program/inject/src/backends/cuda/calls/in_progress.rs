@@ -1,6 +1,7 @@
 //! The calls that one thread is in: at most one of the runtime, and one of the driver inside it.
 
 use kernscope_core::calls::{self, Details, Entered};
+use kernscope_core::rarely;
 use kernscope_core::work::Origin;
 use kernscope_format::{CallClass, flags};
 
@@ -71,7 +72,7 @@ impl InProgress {
         self.runtime = call.enter(Details::default()).map(|entered| RuntimeCall {
             cupti_id: call.cupti_id(),
             entered,
-            is_classed: call.op().class != CallClass::OTHER,
+            is_classed: call.class() != CallClass::OTHER,
         });
     }
 
@@ -92,10 +93,10 @@ impl InProgress {
         call.exit(open.entered, if has_failed { status } else { 0 });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter_driver(&mut self, cuda: &'static Cuda, call: Call) {
         let cupti_id = call.cupti_id();
-        let class = call.op().class;
+        let class = call.class();
 
         let runtime_id = self.runtime.as_ref().map(|open| open.cupti_id);
         if self.driver.is_some() || runtime_id.is_some_and(|id| id != cupti_id) {
@@ -121,12 +122,13 @@ impl InProgress {
     }
 
     /// Enters a call of the driver that submits, waits or allocates.
-    #[inline]
+    #[inline(always)]
     fn enter_classed(&mut self, cuda: &'static Cuda, call: Call, open: &mut DriverCall) {
-        let class = call.op().class;
+        let class = call.class();
         let outer = self.runtime.as_ref().filter(|outer| outer.is_classed);
         let is_wanted = call.op().is_wanted() || outer.is_some() || counters::is_on();
         if !is_wanted || cuda.watch.is_on() {
+            rarely();
             return cuda.work().call_ignored(call.cupti_id());
         }
 
@@ -165,7 +167,7 @@ impl InProgress {
     }
 
     /// Tells the work source, NCCL and the counters of a call that causes records.
-    #[inline]
+    #[inline(always)]
     fn submit(
         &mut self,
         cuda: &Cuda,
@@ -174,7 +176,7 @@ impl InProgress {
         details: &Details,
         work: Work,
     ) -> Option<Box<Counting>> {
-        let class = call.op().class;
+        let class = call.class();
         let mut counting = None;
         let mut tid = 0;
 
@@ -188,6 +190,7 @@ impl InProgress {
             cuda.nccl.kernel_launched(&origin, details.subject, device);
 
             if counters::is_on() {
+                rarely();
                 counting = call.begin_counting(cuda, &origin, details).map(Box::new);
             }
         } else {
@@ -221,9 +224,9 @@ impl InProgress {
     }
 
     /// Whether a launch has the same id as this thread's last one.
-    #[inline]
+    #[inline(always)]
     fn repeats_id(&mut self, cuda: &Cuda, call: Call) -> bool {
-        let is_launch = matches!(call.op().class, CallClass::LAUNCH | CallClass::GRAPH_LAUNCH);
+        let is_launch = matches!(call.class(), CallClass::LAUNCH | CallClass::GRAPH_LAUNCH);
         // All the driver calls of one runtime call share its id.
         if !is_launch || self.runtime.is_some() {
             return false;
@@ -236,12 +239,12 @@ impl InProgress {
         self.last_launch.replace(numbered) == Some(numbered)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn exit_driver(&mut self, cuda: &Cuda, call: Call, has_built_node: bool) {
         let Some(open) = self.driver.take_if(|open| open.cupti_id == call.cupti_id()) else {
             return;
         };
-        let class = call.op().class;
+        let class = call.class();
         let status = call.status();
 
         if let Some(submitted) = open.submitted {
@@ -290,15 +293,17 @@ impl InProgress {
 
 impl Submitted {
     /// The call returns. If it `is_captured`, its work went into a graph and does not run now.
-    #[inline]
+    #[inline(always)]
     fn finish(self, cuda: &Cuda, call: Call, is_captured: bool) {
         let has_succeeded = call.status() == 0;
 
         if let Some(counting) = self.counting {
+            rarely();
             counting.after_launch(has_succeeded, &|| true);
         }
 
         if is_captured {
+            rarely();
             calls::amend(self.credited_id, |credited| {
                 credited.launches = 0;
                 credited.flags |= flags::CAPTURED;
@@ -311,7 +316,7 @@ impl Submitted {
 
         // The record of a single kernel is itself the sign that nothing more is coming.
         let has_run = has_succeeded && !is_captured;
-        if !(has_run && call.op().class == CallClass::LAUNCH && cuda.work().is_timing()) {
+        if !(has_run && call.class() == CallClass::LAUNCH && cuda.work().is_timing()) {
             cuda.work().call_returned(call.cupti_id());
         }
     }

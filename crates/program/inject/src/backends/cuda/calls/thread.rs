@@ -3,6 +3,8 @@
 use std::cell::{Cell, UnsafeCell};
 use std::mem::ManuallyDrop;
 
+use kernscope_core::{rarely, require};
+
 use super::call::Call;
 use super::in_progress::InProgress;
 use super::unreported::IS_IN_CALLBACK;
@@ -45,35 +47,66 @@ pub(in crate::backends::cuda) unsafe fn on_call(
     id: u32,
     data: &CallData,
 ) {
-    THREAD.with(|thread| {
-        // Calls that a tool or we ourselves make from a callback are not the program's.
-        if IS_IN_CALLBACK.replace(true) {
-            return;
-        }
+    // SAFETY: the state has no destructor, so it lives for as long as this thread. The call is
+    // followed outside `with`, which the compiler would otherwise keep as a function of its own.
+    let thread = unsafe { &*THREAD.with(std::ptr::from_ref) };
+    // Calls that a tool or we ourselves make from a callback are not the program's.
+    if IS_IN_CALLBACK.replace(true) {
+        return rarely();
+    }
 
-        kernscope_core::guard(|| {
+    kernscope_core::guard(
+        #[inline(always)]
+        || {
             let is_driver = domain == domain::DRIVER;
             let api = if is_driver { &DRIVER } else { &RUNTIME };
-            let Some(op) = api.op(id) else {
-                return;
-            };
+            require!(let Some(op) = api.op(id));
 
             // SAFETY: CUPTI's data is that of the function with this id.
             let call = unsafe { Call::new(op, data) };
             // SAFETY: the state is this thread's, and `IS_IN_CALLBACK` rules out a second reference.
             let calls = unsafe { &mut **thread.calls.get() };
+            let site = Site {
+                is_entry: data.site == SITE_ENTER,
+                has_built_node: &thread.has_built_node,
+            };
 
-            match (is_driver, data.site == SITE_ENTER) {
-                (true, true) => {
-                    thread.has_built_node.set(false);
-                    calls.enter_driver(cuda, call);
-                }
-                (true, false) => calls.exit_driver(cuda, call, thread.has_built_node.get()),
-                (false, true) => calls.enter_runtime(cuda, call),
-                (false, false) => calls.exit_runtime(call),
+            // Most calls are launches, so they have their own copy of the code, in one straight run.
+            match call.as_launch().filter(|_| is_driver) {
+                Some(launch) => site.follow_driver(cuda, calls, launch),
+                None => site.follow_any(cuda, calls, call, is_driver),
             }
-        });
+            Some(())
+        },
+    );
 
-        IS_IN_CALLBACK.set(false);
-    });
+    IS_IN_CALLBACK.set(false);
+}
+
+/// The entry or the exit of a call.
+#[derive(Clone, Copy)]
+struct Site<'a> {
+    is_entry: bool,
+    has_built_node: &'a Cell<bool>,
+}
+
+impl Site<'_> {
+    #[inline(never)]
+    fn follow_any(self, cuda: &'static Cuda, calls: &mut InProgress, call: Call, is_driver: bool) {
+        match (is_driver, self.is_entry) {
+            (true, _) => self.follow_driver(cuda, calls, call),
+            (false, true) => calls.enter_runtime(cuda, call),
+            (false, false) => calls.exit_runtime(call),
+        }
+    }
+
+    #[inline(always)]
+    fn follow_driver(self, cuda: &'static Cuda, calls: &mut InProgress, call: Call) {
+        if self.is_entry {
+            self.has_built_node.set(false);
+            calls.enter_driver(cuda, call);
+        } else {
+            calls.exit_driver(cuda, call, self.has_built_node.get());
+        }
+    }
 }

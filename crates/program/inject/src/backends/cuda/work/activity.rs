@@ -181,11 +181,22 @@ impl Activity {
         unsafe { self.buffers.recycle(address, valid_bytes) };
     }
 
-    #[inline]
-    fn send(&self, mut message: Message) {
-        while let Err(refused) = self.inbox.push(message) {
-            message = refused;
+    #[inline(always)]
+    fn send(&self, message: Message) {
+        if let Err(refused) = self.inbox.push(message) {
+            self.send_to_full_inbox(refused);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn send_to_full_inbox(&self, mut message: Message) {
+        loop {
             self.reader.lock().decoder.launches.receive(&self.inbox);
+            match self.inbox.push(message) {
+                Ok(()) => return,
+                Err(refused) => message = refused,
+            }
         }
     }
 
@@ -250,7 +261,7 @@ impl WorkSource for Activity {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn call_entered(&self, id: u32, launch: Launch) {
         self.send(Message::Entered { id, launch });
     }

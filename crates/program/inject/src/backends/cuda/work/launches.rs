@@ -48,7 +48,7 @@ impl Inbox {
     }
 
     /// Gives the message back if there is no room for it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&self, message: Message) -> Result<(), Message> {
         let mut messages = self.0.lock();
         if messages.len() >= INBOX_CAPACITY {
