@@ -56,5 +56,5 @@ pub use losses::{guard, lose};
 pub use notices::{notice, notice_or_print};
 pub use options::options;
 pub use os::spawn;
-pub use registry::{intern, text};
+pub use registry::{c_text, intern, text};
 pub use thread::{quietly, thread_id};

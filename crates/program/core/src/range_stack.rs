@@ -2,6 +2,7 @@
 
 use kernscope_format::{AttrsBuf, Domain, Marker, MarkerKind, Name};
 
+use crate::rarely;
 use crate::tools::ToolRange;
 
 /// A set of ranges that nest among themselves: an interface, and a group within it.
@@ -71,9 +72,10 @@ impl RangeStack {
     }
 
     /// Opens a range, whose slot `fill` must overwrite.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, fill: impl FnOnce(&mut OpenRange)) -> &OpenRange {
         if self.slots.len() == self.depth {
+            rarely();
             self.slots.push(OpenRange::default());
         }
 
@@ -88,10 +90,11 @@ impl RangeStack {
     }
 
     /// Closes the range at `place`. Ranges inside it stay open.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, place: usize) {
         let was_operator = self.slots[place].marker.kind == MarkerKind::OPERATOR;
         if place + 1 < self.depth {
+            rarely();
             self.slots[place..self.depth].rotate_left(1);
         }
         self.depth -= 1;

@@ -4,6 +4,7 @@
 //! the process, so that a recording that starts later, or in a forked child, has them all.
 
 use std::collections::HashMap;
+use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -61,6 +62,12 @@ pub fn text(name: Name) -> &'static [u8] {
         None => None,
     };
     stored.unwrap_or(&b"\0"[..0])
+}
+
+/// A name's text, up to its first zero byte.
+pub fn c_text(name: Name) -> &'static CStr {
+    // SAFETY: a zero byte follows the text.
+    unsafe { CStr::from_ptr(text(name).as_ptr().cast()) }
 }
 
 /// Stores a record that describes the process.

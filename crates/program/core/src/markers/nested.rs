@@ -16,7 +16,7 @@ pub fn push(scope: Scope, kind: MarkerKind, text: Text, attrs: Attrs) -> u32 {
 }
 
 /// As [`push`], for a caller that has no use for the count.
-#[inline]
+#[inline(always)]
 pub fn push_uncounted(scope: Scope, kind: MarkerKind, text: Text, attrs: Attrs) {
     begin(ThisThread::get(), scope, kind, text, attrs);
 }
@@ -32,7 +32,7 @@ pub fn pop(scope: Scope) -> Option<u32> {
 
 /// Ends `count` ranges of a scope at one time. The scope's `inner` innermost ranges stay open, and
 /// the ones that end lie just around them.
-#[inline]
+#[inline(always)]
 pub fn pop_several(scope: Scope, inner: usize, count: usize) {
     let end_ns = now_ns();
     let this_thread = ThisThread::get();
@@ -45,7 +45,10 @@ pub fn pop_several(scope: Scope, inner: usize, count: usize) {
 #[inline(always)]
 fn begin(this_thread: ThisThread, scope: Scope, kind: MarkerKind, text: Text, attrs: Attrs) {
     let new = NewMarker::new(scope, kind, text, attrs);
-    let pushed = this_thread.with(|thread| _ = new.push(thread, false));
+    let pushed = this_thread.with(
+        #[inline(always)]
+        |thread| _ = new.push(thread, false),
+    );
 
     if pushed.is_some() {
         range::tell_tools_of_push(text);
@@ -54,12 +57,15 @@ fn begin(this_thread: ThisThread, scope: Scope, kind: MarkerKind, text: Text, at
 
 #[inline(always)]
 fn end_nth(this_thread: ThisThread, scope: Scope, inner: usize, end_ns: u64) -> Option<()> {
-    let ended = this_thread.with(|thread| {
-        let place = thread.ranges.places_in(scope).nth_back(inner)?;
-        let ended = thread.ranges.open_mut()[place].end(&mut thread.output, end_ns);
-        thread.ranges.remove(place);
-        Some(ended)
-    })?;
+    let ended = this_thread.with(
+        #[inline(always)]
+        |thread| {
+            let place = thread.ranges.places_in(scope).nth_back(inner)?;
+            let ended = thread.ranges.open_mut()[place].end(&mut thread.output, end_ns);
+            thread.ranges.remove(place);
+            Some(ended)
+        },
+    )?;
 
     let Some(ended) = ended else {
         range::count_unmatched_end();

@@ -5,7 +5,7 @@ use kernscope_format::{Attrs, Cause, Kind, Marker, MarkerKind, Name, Value, flag
 use crate::range_stack::{OpenRange, Scope};
 use crate::thread::{self, Output, ThreadState};
 use crate::tools::{self, ToolRange};
-use crate::{losses, registry, schedule, status};
+use crate::{losses, rarely, registry, schedule, status};
 
 /// Longer text is cut, and counted as such.
 const MAX_TEXT_BYTES: usize = 4096;
@@ -47,7 +47,7 @@ pub(super) struct NewMarker<'a> {
 
 impl<'a> NewMarker<'a> {
     /// Shows the marker to the schedule, which may resume the recording for it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(scope: Scope, kind: MarkerKind, text: Text<'a>, attrs: Attrs<'a>) -> Self {
         Self {
             scope,
@@ -66,16 +66,19 @@ impl<'a> NewMarker<'a> {
     }
 
     /// Begins it on top of the thread's stack.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push<'t>(&self, thread: &'t mut ThreadState, is_ticketed: bool) -> &'t OpenRange {
         let marker = self.marker(thread);
-        thread.ranges.push(|range| {
-            range.is_ticketed = is_ticketed;
-            self.fill(range, marker, &mut thread.output);
-        })
+        thread.ranges.push(
+            #[inline(always)]
+            |range| {
+                range.is_ticketed = is_ticketed;
+                self.fill(range, marker, &mut thread.output);
+            },
+        )
     }
 
-    #[inline]
+    #[inline(always)]
     fn marker(&self, thread: &mut ThreadState) -> Marker {
         Marker {
             id: thread.new_id(),
@@ -88,7 +91,7 @@ impl<'a> NewMarker<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill(&self, range: &mut OpenRange, marker: Marker, output: &mut Output) {
         range.marker = marker;
         range.is_recorded = status::level().is_some();
@@ -104,7 +107,9 @@ impl<'a> NewMarker<'a> {
                 }
             }
         }
-        range.attrs.0.extend_from_slice(self.attrs.0);
+        if !self.attrs.0.is_empty() {
+            range.attrs.0.extend_from_slice(self.attrs.0);
+        }
 
         range.marker.start_ns = now_ns();
         if range.is_recorded && self.kind != MarkerKind::MARK {
@@ -139,7 +144,7 @@ impl OpenRange {
 
     /// Records the range's end. A range that was open at either end of a pause is kept, since
     /// recorded work may lie in it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end(&mut self, output: &mut Output, end_ns: u64) -> Ended {
         self.marker.end_ns = end_ns;
         self.marker.end_tid = output.tid;
@@ -148,24 +153,29 @@ impl OpenRange {
         }
 
         let marker = &self.marker;
-        let listened = self.tools.take().map(|tools| Listened {
-            tools,
-            marker: *marker,
+        let listened = self.tools.take().map(|tools| {
+            rarely();
+            Box::new(Listened {
+                tools,
+                marker: *marker,
+            })
         });
         Ended {
             stops_recording: self.stops_recording,
-            listened: listened.map(Box::new),
+            listened,
         }
     }
 }
 
 impl Ended {
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(self) {
         if let Some(listened) = self.listened {
+            rarely();
             listened.tools.end(&listened.marker);
         }
         if self.stops_recording {
+            rarely();
             schedule::stop_after_marker();
         }
     }
@@ -193,6 +203,7 @@ pub(super) fn tell_tools_of_push(text: Text) {
 }
 
 /// Counts an end that has no beginning.
+#[cold]
 pub(super) fn count_unmatched_end() {
     losses::lose(Some(Kind::Marker), Cause::UNMATCHED_END, 1);
 }

@@ -1,6 +1,7 @@
 //! The part of `ATen/record_function.h` that Kernscope uses.
 
 use std::ffi::{CStr, c_char};
+use std::marker::PhantomData;
 use std::mem::transmute;
 
 use crate::imports::symbol_of;
@@ -20,6 +21,13 @@ pub(super) mod scope {
 #[repr(C)]
 pub(super) struct Function {
     _opaque: [u8; 0],
+}
+
+/// The name of a [`Function`], as a C string whose length has not been counted.
+#[derive(Clone, Copy)]
+pub(super) struct FunctionName<'a> {
+    text: *const c_char,
+    function: PhantomData<&'a Function>,
 }
 
 /// The empty `std::unique_ptr` that a callback returns. C++ passes the place for it.
@@ -52,6 +60,25 @@ impl Function {
     #[inline]
     pub(super) fn address(&self) -> usize {
         std::ptr::from_ref(self).expose_provenance()
+    }
+}
+
+impl<'a> FunctionName<'a> {
+    #[inline]
+    pub(super) fn address(self) -> usize {
+        self.text.addr()
+    }
+
+    #[inline]
+    pub(super) fn is(self, other: &CStr) -> bool {
+        // SAFETY: both are C strings.
+        unsafe { libc::strcmp(self.text, other.as_ptr()) == 0 }
+    }
+
+    #[inline]
+    pub(super) fn text(self) -> &'a CStr {
+        // SAFETY: it is a C string that lasts as long as its function.
+        unsafe { CStr::from_ptr(self.text) }
     }
 }
 
@@ -118,9 +145,12 @@ impl Api {
     }
 
     #[inline]
-    pub(super) fn name<'a>(&self, function: &'a Function) -> &'a [u8] {
-        // SAFETY: the function is live, and its name is a C string that lasts as long.
-        unsafe { CStr::from_ptr((self.name)(function)) }.to_bytes()
+    pub(super) fn name<'a>(&self, function: &'a Function) -> FunctionName<'a> {
+        FunctionName {
+            // SAFETY: the function is live, and its name is a C string that lasts as long.
+            text: unsafe { (self.name)(function) },
+            function: PhantomData,
+        }
     }
 
     /// Whether another thread may end the run, as it does for a collective.

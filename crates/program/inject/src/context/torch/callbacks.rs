@@ -20,7 +20,10 @@ pub(super) extern "C" fn start_operator<'a>(
         if torch.api.is_async(function) {
             start_async(torch, function);
         } else {
-            thread::with(|thread| thread.start_operator(torch, function));
+            thread::with(
+                #[inline(always)]
+                |thread| thread.start_operator(torch, function),
+            );
         }
     });
     empty(context)
@@ -52,7 +55,10 @@ pub(super) extern "C" fn end(function: &Function, _context: usize) {
         if torch.api.is_async(function) {
             end_async(torch, function);
         } else {
-            thread::with(|thread| thread.end(function));
+            thread::with(
+                #[inline(always)]
+                |thread| thread.end(function),
+            );
         }
     });
 }
@@ -65,7 +71,7 @@ fn empty(context: &mut Context) -> &mut Context {
 
 #[cold]
 fn start_async(torch: &Torch, function: &Function) {
-    let name = Text::Bytes(torch.api.name(function));
+    let name = Text::Bytes(torch.api.name(function).text().to_bytes());
     let range = AsyncRange {
         function: function.address(),
         marker: markers::start(SCOPE, name, Attrs::NONE),

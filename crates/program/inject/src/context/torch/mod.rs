@@ -4,6 +4,7 @@ mod api;
 mod callbacks;
 mod inputs;
 mod modules;
+mod names;
 mod offsets;
 mod probe;
 mod setup;

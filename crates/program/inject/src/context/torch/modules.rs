@@ -27,7 +27,7 @@ pub(super) struct ModulePaths {
 
 impl ModulePaths {
     /// A text such as `nn.Module: Block/Linear`, if the frames are within a module.
-    #[inline]
+    #[inline(always)]
     pub(super) fn path(&mut self, frames: Frames) -> Option<Text<'_>> {
         // The class `Module` keeps that code alive, so no other code comes to have its address.
         if self.call_code == 0 {
@@ -37,7 +37,8 @@ impl ModulePaths {
         let calls = frames.running(self.call_code);
         // SAFETY: that method takes `self`.
         let classes = calls.filter_map(|frame| unsafe { frame.class_of_self() });
-        classes.clone().next()?;
+        let mut classes = classes.peekable();
+        classes.peek()?;
 
         let fingerprint = fingerprint(classes.clone());
         match fingerprint.and_then(|fingerprint| self.known.get(&fingerprint)) {
@@ -71,7 +72,7 @@ impl ModulePaths {
 }
 
 /// A number that stands for these classes in this order, and is quicker to find than their names.
-#[inline]
+#[inline(always)]
 fn fingerprint<'stack>(classes: impl Iterator<Item = Class<'stack>>) -> Option<u64> {
     let mut hasher = FixedState::default().build_hasher();
     for class in classes {

@@ -2,25 +2,22 @@
 
 use std::cell::RefCell;
 
-use foldhash::HashMap;
 use kernscope_core::markers::{self, Text};
-use kernscope_format::{Attrs, AttrsBuf, MarkerKind, Name};
+use kernscope_core::{rarely, require};
+use kernscope_format::{Attrs, AttrsBuf, MarkerKind};
 
 use super::api::Function;
 use super::inputs::InputTexts;
 use super::modules::ModulePaths;
+use super::names::OperatorNames;
 use super::state::{SCOPE, Torch};
 use crate::context::python;
-
-/// The most names of operators that a thread interns. Programs can make up names without end, so
-/// any further ones are copied into each record.
-const MAX_INTERNED: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Thread {
     open: Vec<Open>,
     modules: ModulePaths,
-    names: HashMap<Box<[u8]>, Name>,
+    names: OperatorNames,
     inputs: InputTexts,
     attrs: AttrsBuf,
 }
@@ -36,16 +33,18 @@ struct Open {
 }
 
 /// Calls `action` with this thread's state, unless the thread is ending or is already using it.
-#[inline]
-pub(super) fn with(action: impl FnOnce(&mut Thread)) {
+#[inline(always)]
+pub(super) fn with(action: impl FnOnce(&mut Thread)) -> Option<()> {
     thread_local! {
         static THREAD: RefCell<Thread> = RefCell::default();
     }
-    _ = THREAD.try_with(|thread| {
-        if let Ok(mut thread) = thread.try_borrow_mut() {
-            action(&mut thread);
-        }
-    });
+    require!(let Ok(thread) = THREAD.try_with(std::ptr::from_ref));
+
+    // SAFETY: this thread destroys its state only between two callbacks. The action runs outside
+    // `try_with`, which the compiler would otherwise keep as a function of its own.
+    require!(let Ok(mut thread) = unsafe { &*thread }.try_borrow_mut());
+    action(&mut thread);
+    Some(())
 }
 
 impl Open {
@@ -66,32 +65,32 @@ impl Open {
 
 impl Thread {
     pub(super) fn start_range(&mut self, torch: &Torch, function: &Function) {
-        let name = Text::Bytes(torch.api.name(function));
+        let name = Text::Bytes(torch.api.name(function).text().to_bytes());
         markers::push_uncounted(SCOPE, MarkerKind::RANGE, name, Attrs::NONE);
         self.open.push(Open::new(function));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn start_operator(&mut self, torch: &Torch, function: &Function) {
         let mut open = Open::new(function);
         self.start_modules(&mut open);
-        let name = torch.api.name(function);
 
         self.attrs.clear();
         if torch.wanted.shapes.is_on()
             && let Some(offsets) = torch.offsets.get()
         {
+            rarely();
             // SAFETY: this runs in a start callback, which asks for inputs when shapes are wanted.
             let inputs = unsafe { offsets.inputs(function) };
             self.inputs.describe(inputs, &mut self.attrs);
         }
 
-        let text = self.text(name);
+        let text = self.names.text(torch.api.name(function));
         markers::push_uncounted(SCOPE, MarkerKind::OPERATOR, text, self.attrs.view());
         self.open.push(open);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn end(&mut self, function: &Function) {
         // Generators may end ranges out of order.
         let is_ending = |open: &Open| open.function == function.address();
@@ -105,38 +104,31 @@ impl Thread {
         if inner.is_empty() {
             self.open.pop();
         } else {
+            rarely();
             self.open.remove(index);
         }
     }
 
     /// Begins a marker that names the modules around an operator that Python has called. Hooks on
     /// modules would be slower, and would change what `torch.compile` makes of them.
-    #[inline]
+    #[inline(always)]
     fn start_modules(&mut self, open: &mut Open) {
-        python::with_frames(|frames| {
-            open.caller = frames.clone().next().map_or(0, python::Frame::id);
-            if self
-                .open
-                .last()
-                .is_some_and(|outer| outer.caller == open.caller)
-            {
-                return;
-            }
-            if let Some(path) = self.modules.path(frames) {
-                markers::push_uncounted(SCOPE, MarkerKind::FRAME, path, Attrs::NONE);
-                open.has_module_marker = true;
-            }
-        });
-    }
-
-    #[inline]
-    fn text<'a>(&mut self, name: &'a [u8]) -> Text<'a> {
-        if let Some(interned) = self.names.get(name) {
-            return Text::Name(*interned);
-        }
-        if self.names.len() < MAX_INTERNED {
-            self.names.insert(name.into(), kernscope_core::intern(name));
-        }
-        Text::Bytes(name)
+        python::with_frames(
+            #[inline(always)]
+            |frames| {
+                open.caller = frames.clone().next().map_or(0, python::Frame::id);
+                if self
+                    .open
+                    .last()
+                    .is_some_and(|outer| outer.caller == open.caller)
+                {
+                    return;
+                }
+                if let Some(path) = self.modules.path(frames) {
+                    markers::push_uncounted(SCOPE, MarkerKind::FRAME, path, Attrs::NONE);
+                    open.has_module_marker = true;
+                }
+            },
+        );
     }
 }
