@@ -11,6 +11,13 @@ ROOT = HERE.parents[1]
 KERNELS = "SELECT name, count(*) FROM kernels GROUP BY 1 ORDER BY 1"
 
 
+@pytest.fixture(params=["", "none"], ids=["general", "short"])
+def watch(watch, request, monkeypatch):
+    """Tries both ways through a launch's wrapper. Only one without a stack takes the short way."""
+    monkeypatch.setenv("KERNSCOPE_STACKS", request.param)
+    return watch
+
+
 def test_every_call_is_kept_with_its_name_stream_and_size(watch, query):
     done = watch("""
         stream, add = new_stream(), kernel("_Z3addPi", 1)
@@ -53,6 +60,42 @@ def test_every_call_is_kept_with_its_name_stream_and_size(watch, query):
         (4096, "pinned"),
         (-1 << 33, "device"),
     ]
+
+
+def test_many_kernels_on_changing_streams_are_told_apart(watch, query):
+    watch("""
+        kernels = [kernel(f"k{index}", 1) for index in range(600)]
+        first, second = new_stream(), new_stream()
+        for _ in range(40):
+            for index, work in enumerate(kernels):
+                if index % 3 == 0:
+                    launch(work, first)
+                elif index % 3 == 1:
+                    cuda.cuLaunchKernelEx(byref(LaunchConfig(stream=second)), work, None, None)
+                else:
+                    launch(work, through=cuda.cuLaunchKernel_ptsz)
+        cuda.cuCtxSynchronize()
+    """)
+
+    names = ["cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchKernel_ptsz"]
+    assert set(query("SELECT kernel, name, queue, count(*) FROM calls GROUP BY 1, 2, 3")) == {
+        (None, "cuCtxSynchronize", None, 1),
+        *((f"k{index}", names[index % 3], 1 + index % 3, 40) for index in range(600)),
+    }
+    assert query("SELECT count(*), count(DISTINCT correlation_id) FROM kernels") == [(24000, 24000)]
+
+
+def test_launches_get_stacks_again_in_the_next_period(kernscope, program, query):
+    script = """
+        work, deadline = kernel("work", 1), time.monotonic() + 8.5
+        launch(work, times=5000)
+        while time.monotonic() < deadline:
+            launch(work, times=50), time.sleep(0.002)
+    """
+    kernscope("record", "-o", "out", "--level=watch", *program(script))
+
+    [(launches, stacks)] = query("SELECT count(*), count(stack) FROM calls")
+    assert 4096 < stacks <= 3 * 4096 < launches
 
 
 def test_totals_are_estimated_from_few_marks(watch, query):
