@@ -354,10 +354,25 @@ def test_nvidias_driver_is_wrapped_however_it_is_called(python, query, release):
     ]
 
 
-def test_another_tool_in_the_drivers_hook_is_started_too(watch, query, cc, tmp_path, monkeypatch):
+@pytest.fixture
+def other_tool(cc, tmp_path):
     source = '#include <stdio.h>\nint InitializeInjection(void) { return puts("started") > 0; }'
     (tmp_path / "tool.c").write_text(source)
-    monkeypatch.setenv("CUDA_INJECTION64_PATH", str(cc(tmp_path / "tool.c", "-shared", "-fPIC")))
+    return str(cc(tmp_path / "tool.c", "-shared", "-fPIC"))
+
+
+def test_a_tool_that_takes_the_drivers_hook_from_us_is_named(kernscope, program, other_tool):
+    _, python, _ = program("launch(kernel('work', 10))")
+    command = ["env", f"CUDA_INJECTION64_PATH={other_tool}", python, "-c", "import kernscope, main"]
+
+    done = kernscope("record", "-o", "out", "--level=watch", "--", *command)
+
+    assert done.stdout == "started\n"
+    assert f"holds the driver's hook: CUDA_INJECTION64_PATH names {other_tool}" in done.stderr
+
+
+def test_another_tool_in_the_drivers_hook_is_started_too(watch, query, other_tool, monkeypatch):
+    monkeypatch.setenv("CUDA_INJECTION64_PATH", other_tool)
 
     done = watch('launch(kernel("work", 10), times=5), cuda.cuCtxSynchronize()')
 

@@ -17,6 +17,8 @@ pub(crate) struct Parts {
     pub(crate) configure_context: fn(),
     /// Starts the back end of MPI, which has no hook of its own.
     pub(crate) follow_mpi: fn(),
+    /// Tells the user of a runtime that was loaded, and whose hook another tool holds.
+    pub(crate) report_if_kept_out: fn(),
 }
 
 struct Setup {
@@ -62,5 +64,6 @@ fn set_up() {
     if !cfg!(test) {
         leaving::watch();
         (parts.follow_mpi)();
+        kernscope_core::at_exit(parts.report_if_kept_out);
     }
 }

@@ -21,6 +21,7 @@ extern "C" fn on_load() {
         apis,
         configure_context: context::configure,
         follow_mpi: backends::mpi::register,
+        report_if_kept_out: backends::cuda::report_if_kept_out,
     });
 }
 

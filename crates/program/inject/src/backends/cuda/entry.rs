@@ -1,14 +1,16 @@
 //! The back end's one static, and the C functions through which the driver and CUPTI reach it.
 
-use std::ffi::{CString, c_int, c_void};
+use std::ffi::{CString, OsStr, c_int, c_void};
 use std::mem::transmute;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::AcqRel;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use kernscope_core::guard;
-use kernscope_format::environment;
+use kernscope_core::{guard, notice, recorder};
+use kernscope_format::{Platform, environment};
+use kernscope_vendors::hooks;
 
 use super::backend::Cuda;
 use super::driver::{self, Handle};
@@ -18,6 +20,7 @@ use super::other_profilers::Interception;
 use super::subscription::Hooks;
 use super::watch::{self, Arguments, Questions, Wrapper, Wrappers, wrappers};
 use super::{calls, events, library};
+use crate::imports;
 
 pub(super) static CUDA: Cuda = Cuda::new(&CUDA.devices, &HOOKS, &WRAPPERS);
 
@@ -30,6 +33,9 @@ static WRAPPERS: Wrappers = Wrappers {
         on_launch::<3>,
     ],
 };
+
+/// Registering runs tools, which may call CUDA and so come back here. Nobody may wait for it.
+static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
 
 static QUESTIONS: Questions = Questions::new(wrappers!(on_question, rows 0));
 
@@ -77,10 +83,26 @@ pub(crate) fn attach_if_running() {
     }
 }
 
-fn register() {
-    // Registering runs tools, which may call CUDA and so come back here. Nobody may wait for it.
-    static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+/// Tells the user if the program has loaded the driver, and another tool has kept us out of it.
+pub(crate) fn report_if_kept_out() {
+    if IS_REGISTERED.load(Acquire) || !recorder::is_attached() {
+        return;
+    }
 
+    let library = Path::new(OsStr::from_bytes(imports::file_of(register as *const _)));
+    let mut taken = hooks::taken(library).into_iter();
+    if let Some(hook) = taken.find(|hook| hook.name == hooks::CUDA_TOOL)
+        && driver::symbol(c"cuInit").is_some()
+    {
+        let text = format!(
+            "CUDA was not recorded, because another profiler holds the driver's hook: {hook}. To \
+             use both, have that profiler start `kernscope record --level watch`."
+        );
+        notice(Platform::CUDA, &text);
+    }
+}
+
+fn register() {
     if !IS_REGISTERED.swap(true, AcqRel) {
         static BACKEND: &Cuda = &CUDA;
         kernscope_core::register(&BACKEND);

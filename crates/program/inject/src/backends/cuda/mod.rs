@@ -46,4 +46,4 @@ mod watch;
 mod work;
 
 pub(crate) use apis::APIS;
-pub(crate) use entry::attach_if_running;
+pub(crate) use entry::{attach_if_running, report_if_kept_out};
