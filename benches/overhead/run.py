@@ -13,7 +13,6 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 
 import pairs
@@ -45,7 +44,7 @@ def start(options: argparse.Namespace, folder: Path) -> dict[Worker, str]:
 
 
 def measure(labels: dict[Worker, str], name: str, options: argparse.Namespace) -> Times:
-    times: Times = defaultdict(list)
+    times: Times = {label: [] for label in labels.values()}
     shuffler = random.Random(0)
 
     deadline = time.monotonic() + options.seconds
@@ -55,7 +54,8 @@ def measure(labels: dict[Worker, str], name: str, options: argparse.Namespace) -
             try:
                 own_runs = worker.ask(f"turn {name} {options.repeats}")
             except EndedEarly as error:
-                print(f"{error} in `{name}`, and is left out from here on", flush=True)
+                rounds = len(times[REFERENCE])
+                print(f"{error}, after {rounds} rounds of `{name}`", flush=True)
                 del labels[worker]
             else:
                 runs[labels[worker]] += own_runs
@@ -63,15 +63,16 @@ def measure(labels: dict[Worker, str], name: str, options: argparse.Namespace) -
         for label, own_runs in runs.items():
             times[label].append(statistics.median(own_runs))
 
-    return times
+    return {label: own for label, own in times.items() if own}
 
 
-def print_times(name: str, times: Times, tracers: Iterable[str]) -> None:
+def print_times(name: str, times: Times) -> None:
     print(f"{name}: {len(times[REFERENCE])} rounds")
 
-    for label in dict.fromkeys(tracers):
-        added = pairs.added(times[label], times[REFERENCE])
-        print(f"  {label:18} {statistics.median(times[label]):5.1f} ms {added}", flush=True)
+    for label, own in times.items():
+        # A tracer that has failed has only the first rounds.
+        added = pairs.added(own, times[REFERENCE][: len(own)])
+        print(f"  {label:18} {statistics.median(own):5.1f} ms {added}", flush=True)
 
 
 def finish(labels: dict[Worker, str]) -> None:
@@ -115,7 +116,7 @@ def main() -> None:
 
         print(f"The median of what each tracer adds to `{REFERENCE}`, with its 95% interval")
         for name in options.workloads:
-            print_times(name, measure(labels, name, options), labels.values())
+            print_times(name, measure(labels, name, options))
         finish(labels)
 
 

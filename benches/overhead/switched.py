@@ -21,6 +21,7 @@ import wrappers
 
 # isort: split
 import pairs
+import torch
 import workloads
 from kernscope import _library
 from worker import TIMED_WORKLOADS
@@ -28,6 +29,7 @@ from worker import TIMED_WORKLOADS
 MODES = ["off", "control", "paused", "on"]
 # The program and the collector look for a command of `kernscope ctl` every 50 ms.
 CTL_DELAY_S = 0.12
+LAUNCHES_AFTER_SWITCH = 20
 
 
 def switch(is_on: bool, capture: str | None) -> None:
@@ -62,6 +64,10 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, list[list[float
             wrappers.switch(True)
             switch(mode == "on", options.ctl)
             wrappers.switch(is_wrapped)
+
+            # What a switch leaves to the next launches is no cost of a recording that stays on.
+            workloads.eager(LAUNCHES_AFTER_SWITCH)
+            torch.cuda.synchronize()
 
             times[mode].append(workloads.measure(name, options.repeats))
             if not (is_wrapped or wrappers.are_out()):
