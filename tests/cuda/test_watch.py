@@ -118,6 +118,20 @@ def test_totals_are_estimated_from_few_marks(watch, query):
     assert query("SELECT max(duration_ns) > 1e9 FROM progress") == [(1,)]
 
 
+def test_one_mark_serves_for_the_time_and_for_the_number_of_launches(watch):
+    done = watch("""
+        work = kernel("work", 1)
+        launch(work, times=20000)
+        before = cuda.stand_in_events_recorded()
+        for _ in range(100):
+            cuda.stand_in_launch(launch_kernel, work, 300), time.sleep(0.005)
+        print(cuda.stand_in_events_recorded() - before)
+    """)
+
+    # Each round needs one, and each of about 15 samples two. Checks of their own would add 75.
+    assert 100 <= int(done.stdout) < 180
+
+
 def test_each_stall_of_the_host_is_a_gap_on_the_device(watch, query):
     watch("""
         tiny, after = kernel("tiny", 1), kernel("after", 1)

@@ -14,13 +14,21 @@ use crate::backends::cuda::driver::{self, Handle};
 
 /// A queue holds about 1,000 launches. So two checks fall between any hang and the launch that
 /// blocks, and the second finds that the mark of the first has not been reached.
-const PIECES_PER_CHECK: u32 = 400;
+const MOST_PIECES_PER_CHECK: u32 = 400;
+/// After so many, a mark that is due anyway serves for the check, which saves placing another.
+const FEWEST_PIECES_PER_CHECK: u32 = 200;
 
 impl Stream {
     /// Whether a mark and a check are to come before the next piece of work.
     #[inline(always)]
     pub(super) fn is_check_due(&self) -> bool {
-        self.unchecked_pieces.load(Relaxed) >= PIECES_PER_CHECK
+        self.unchecked_pieces.load(Relaxed) >= MOST_PIECES_PER_CHECK
+    }
+
+    /// Whether a check is to come with a mark that is placed now for another reason.
+    #[inline]
+    pub(super) fn is_check_near(&self) -> bool {
+        self.unchecked_pieces.load(Relaxed) >= FEWEST_PIECES_PER_CHECK
     }
 
     #[inline(always)]
@@ -38,7 +46,9 @@ impl Watch {
         let context = stream.context.get()?;
 
         let check = |functions: &Functions| {
-            let mark = stream.track.latest_mark_followed_by(PIECES_PER_CHECK)?;
+            let mark = stream
+                .track
+                .latest_mark_followed_by(FEWEST_PIECES_PER_CHECK)?;
 
             // SAFETY: the program is using the stream, so its context is live. No mark is read or
             // used again by another thread while this one asks.

@@ -246,7 +246,7 @@ impl<'a> WrappedCall<'a> {
     #[inline]
     fn before_work(self, stream: &Stream, piece: Piece, start_ns: u64) -> Plan {
         let mut plan = stream.track.plan(piece, start_ns);
-        let is_checked = stream.is_check_due();
+        let is_checked = stream.is_check_due() || plan.marks_before && stream.is_check_near();
         plan.marks_before |= is_checked;
 
         if plan.marks_before {
