@@ -89,6 +89,6 @@ int floor_is_cupti_taken(void) {
 }
 
 int InitializeInjection(void) {
-    floor_start(0);
+    floor_start(getenv("FLOOR_LAUNCHES") != NULL);
     return 1;
 }

@@ -34,6 +34,7 @@ OTHER_TRACERS = [
     "none",
     "control",
     "floor",
+    "floor-launches",
     "block",
     "proton",
     "torch-cuda",
@@ -89,8 +90,10 @@ class Worker:
         elif tracer.startswith("nsys"):
             every_call = f"--cuda-trace-all-apis={str(tracer == 'nsys-all').lower()}"
             words = [nsys, *NSYS_FLAGS, "-o", output, every_call, *words]
-        elif tracer == "floor":
+        elif tracer.startswith("floor"):
             variables["CUDA_INJECTION64_PATH"] = str(build_floor(folder))
+            if tracer == "floor-launches":
+                variables["FLOOR_LAUNCHES"] = "1"
 
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(words, stdin=pipe, stdout=pipe, text=True, env=variables)
