@@ -127,18 +127,12 @@ def bench_hip() -> None:
     plain = rocm.command(rocm.build("app.hip"), "100000")
     traced = [KERNSCOPE, "record", "-q", "-f", "-o", "out", "--level", "api", "--", *plain]
 
-    def measure(words: Command) -> list[float]:
-        """The nanoseconds of a call, and those of reading the clock."""
-        return list(map(float, subprocess.check_output(list(map(str, words))).split()))
+    def call_ns(words: Command) -> float:
+        return float(subprocess.check_output(list(map(str, words))))
 
-    added_ns = []
-    for _ in range(15):
-        plain_ns, _ = measure(plain)
-        traced_ns, clock_ns = measure(traced)
-        added_ns.append(traced_ns - plain_ns - 2 * clock_ns)
-
+    added_ns = [call_ns(traced) - call_ns(plain) for _ in range(15)]
     quartiles = (f"{quartile:.0f}" for quartile in statistics.quantiles(added_ns))
-    print("ns added to a HIP call besides clock reads, quartiles:", *quartiles)
+    print("ns added to a HIP call, quartiles:", *quartiles)
 
 
 def bench_export() -> None:

@@ -60,12 +60,10 @@ int main(int count, char **words) {
     OK(hipGetDeviceCount(&devices));
     if (count > 1) {
         using clock = std::chrono::steady_clock;
-        auto each = [calls = atoi(words[1])](auto call) {
-            auto start = clock::now();
-            for (int i = 0; i < calls; i++) call();
-            return std::chrono::duration<double, std::nano>(clock::now() - start).count() / calls;
-        };
-        return !printf("%f %f\n", each([&] { OK(hipGetDevice(&devices)); }), each(clock::now));
+        int calls = atoi(words[1]);
+        auto start = clock::now();
+        for (int i = 0; i < calls; i++) OK(hipGetDevice(&devices));
+        return !printf("%f\n", std::chrono::duration<double, std::nano>(clock::now() - start).count() / calls);
     }
     if (hipCreateChannelDesc(1, 2, 3, 4, hipChannelFormatKindFloat).w != 4 || hipSetDevice(99) != hipErrorInvalidDevice) return 1;
     std::vector<std::thread> threads;

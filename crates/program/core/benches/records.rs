@@ -1,7 +1,7 @@
 //! What a record costs the thread that makes it: for the recorder, and for tools.
 //!
-//! Times are the threads' own CPU time less that of their clock reads, so they hold with more
-//! threads than cores.
+//! Times are the threads' own CPU time, so they hold with more threads than cores. A call's
+//! time includes its two readings of the clock.
 
 use std::ffi::c_void;
 use std::hint::black_box;
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use kernscope_capture::{Capture, collect::Collector};
 use kernscope_core::api::Api;
 use kernscope_core::{Backend, Flush, calls, recorder, work};
-use kernscope_format::{Attrs, Domain, Kernel, Level, now_ns};
+use kernscope_format::{Attrs, Domain, Kernel, Level};
 use kernscope_tools::sys::{self, Kind, Policy, Status};
 use kernscope_tools::{Buffer, Capacity, Context, Data, Filter, Tool};
 
@@ -69,20 +69,15 @@ fn cpu_ns() -> f64 {
 }
 
 /// The quartiles of the nanoseconds for each action, over bursts that a spool can hold.
-fn measure(name: &str, threads: usize, clock_reads: usize, action: impl Fn() + Sync) {
+fn measure(name: &str, threads: usize, action: impl Fn() + Sync) {
     let count = ACTIONS_PER_BURST / threads;
-    let burst = |action: &dyn Fn()| {
+    let burst = || {
+        std::thread::sleep(PAUSE_BETWEEN_BURSTS);
         let start = cpu_ns();
         (0..count).for_each(|_| action());
         (cpu_ns() - start) / count as f64
     };
-    let bursts = || {
-        let own = (0..BURSTS).map(|_| {
-            std::thread::sleep(PAUSE_BETWEEN_BURSTS);
-            burst(&action) - clock_reads as f64 * burst(&|| _ = black_box(now_ns()))
-        });
-        own.collect::<Vec<_>>()
-    };
+    let bursts = || (0..BURSTS).map(|_| burst()).collect::<Vec<_>>();
 
     let mut all: Vec<f64> = std::thread::scope(|scope| {
         let threads: Vec<_> = (0..threads).map(|_| scope.spawn(bursts)).collect();
@@ -111,12 +106,11 @@ fn recording() {
         });
 
         for threads in [1, 2, 16] {
-            measure("recorder: a kernel", threads, 0, kernel);
-            measure("recorder: a call", threads, 2, || call(QUERY));
+            measure("recorder: a kernel", threads, kernel);
+            measure("recorder: a call", threads, || call(QUERY));
             measure(
                 "recorder: a launch (entry and exit records)",
                 threads,
-                2,
                 || call(LAUNCH),
             );
         }
@@ -180,18 +174,16 @@ fn tools() -> Result<(), Status> {
         (called, Context::create(tool)?, buffer)
     };
 
-    measure("tool: a call, with its context stopped", 1, 0, || {
-        call(QUERY)
-    });
+    measure("tool: a call, with its context stopped", 1, || call(QUERY));
     called.start()?;
-    measure("tool: a call with two callbacks", 1, 2, || call(QUERY));
+    measure("tool: a call with two callbacks", 1, || call(QUERY));
     called.stop();
 
     buffered.trace_buffered(Kind::CALL, Filter::default(), buffer)?;
     buffered.trace_buffered(Kind::KERNEL, Filter::default(), buffer)?;
     buffered.start()?;
-    measure("tool: a buffered call", 1, 2, || call(QUERY));
-    measure("tool: a buffered kernel", 1, 0, kernel);
+    measure("tool: a buffered call", 1, || call(QUERY));
+    measure("tool: a buffered kernel", 1, kernel);
     buffer.flush()?;
     measure_throughput(|| buffer.flush())
 }
