@@ -67,7 +67,12 @@ impl Estimates {
                 let samples = self.samples.entry(progress.name).or_default();
                 samples.add(progress.span_ns);
             }
-            self.latest.insert(progress.queue, *progress);
+
+            // Several threads write these records, so they too are read out of order.
+            let latest = self.latest.entry(progress.queue).or_insert(*progress);
+            if latest.start_ns <= progress.start_ns {
+                *latest = *progress;
+            }
             self.cover(progress, finish);
         }
     }
@@ -96,16 +101,18 @@ impl Estimates {
         if waiting.len() == MAX_WAITING {
             waiting.pop_front();
         }
-        waiting.push_back(Submitted {
+        let submitted = Submitted {
             start_ns: call.start_ns,
             correlation_id: call.correlation_id,
             kernel: (!is_transfer).then_some(call.subject),
-        });
+        };
 
-        if let Some(&progress) = self.latest.get(&call.queue)
-            && call.start_ns <= progress.start_ns
-        {
-            self.cover(&progress, finish);
+        match self.latest.get(&call.queue) {
+            Some(&progress) if call.start_ns <= progress.start_ns => {
+                waiting.push_front(submitted);
+                self.cover(&progress, finish);
+            }
+            _ => waiting.push_back(submitted),
         }
     }
 
@@ -167,4 +174,42 @@ impl Estimates {
 fn expected_ns(samples: &HashMap<Name, Samples>, kernel: Option<Name>) -> u64 {
     let samples = kernel.and_then(|name| samples.get(&name));
     samples.map_or(UNSAMPLED_NS, |samples| samples.mean_ns)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Call, CallClass, Estimates, Progress, Row, flags};
+
+    /// How many launches at these times end. The records of progress are read after the first.
+    fn ended(launches_ns: &[u64], progress_ns: &[u64], launches_each: u32) -> usize {
+        let mut estimates = Estimates::default();
+        let mut ended = 0;
+
+        for (index, &start_ns) in launches_ns.iter().enumerate() {
+            let call = Call {
+                start_ns,
+                class: CallClass::LAUNCH,
+                launches: 1,
+                flags: flags::WATCHED,
+                ..Call::default()
+            };
+            estimates.observe(Row::Call(&call), |_| ended += 1);
+
+            for &start_ns in progress_ns.iter().filter(|_| index == 0) {
+                let progress = Progress {
+                    start_ns,
+                    launches: launches_each,
+                    ..Progress::default()
+                };
+                estimates.observe(Row::Progress(&progress), |_| ended += 1);
+            }
+        }
+        ended
+    }
+
+    #[test]
+    fn work_ends_in_whatever_order_the_threads_records_are_read() {
+        assert_eq!(ended(&[10, 20, 30], &[30, 10], 1), 3);
+        assert_eq!(ended(&[90, 20, 30], &[40], 0), 2);
+    }
 }
