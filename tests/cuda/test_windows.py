@@ -70,6 +70,20 @@ def test_ctl_opens_a_window_which_ends_by_itself(
     assert status()["windows"] == 1 and "CUPTI is in" in finish(job)
 
 
+def test_the_wait_for_a_window_is_not_blamed_on_the_program(
+    background, kernscope, program, status, until, finish, query
+):
+    job = background("--level=watch", *program(BUSY_UNTIL_STOPPED.replace("STREAM", "None")))
+    until(lambda: status().get("kernels", 0) > 100)
+    kernscope("ctl", "window", "--duration=100ms", "out")
+    until(lambda: not status()["is_in_window"])
+    finish(job)
+
+    # The launches wait until the device has worked off its 50 ms.
+    [(waited_ms,)] = query("SELECT max(duration_ns) / 1e6 FROM markers WHERE kind = 'overhead'")
+    assert waited_ms > 20
+
+
 @pytest.mark.parametrize("is_launch_seen", [True, False])
 def test_no_window_opens_beside_a_persistent_kernel(watch, query, is_launch_seen):
     done = watch(

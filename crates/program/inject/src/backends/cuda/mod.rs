@@ -36,6 +36,7 @@ mod nccl;
 mod nccl_plugin;
 mod nvtx;
 mod other_profilers;
+mod overhead;
 mod pc_sampling;
 mod proton;
 mod roles;

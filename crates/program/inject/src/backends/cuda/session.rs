@@ -12,6 +12,7 @@ use super::apis::APIS;
 use super::driver_use::{DriverUse, RunningCall};
 use super::layout::kind;
 use super::life_cycle::{Event, LifeCycle, State};
+use super::overhead::record_overhead;
 use super::subscription::{Hooks, Subscription};
 use super::work::{Activity, WorkSource};
 use super::{driver, library};
@@ -218,6 +219,7 @@ impl Session {
         let ended_ns = now_ns();
         let took_ns = ended_ns - began_ns;
         kernscope_core::count_switch(took_ns);
+        record_overhead("Taking CUPTI out", thread_id(), began_ns..ended_ns);
 
         let delay_ns = if was_watching {
             RETRY_DELAY_FACTOR * took_ns

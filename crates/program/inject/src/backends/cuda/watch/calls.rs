@@ -1,7 +1,7 @@
 //! What a wrapper does around a call of the program.
 
 use kernscope_core::calls::{self, Details, Entered};
-use kernscope_core::{guard, intern, windows};
+use kernscope_core::{guard, intern, thread_id, windows};
 use kernscope_format::{Action, Call, CallClass, Memory, flags, now_ns};
 
 use super::functions::Functions;
@@ -15,6 +15,7 @@ use crate::backends::cuda::arguments::Role;
 use crate::backends::cuda::backend::Cuda;
 use crate::backends::cuda::driver::{self, ERROR_UNKNOWN, Handle};
 use crate::backends::cuda::layout::LaunchConfig;
+use crate::backends::cuda::overhead::record_overhead;
 use crate::backends::cuda::roles;
 use crate::watch::{Piece, Plan};
 use crate::{collectives, counters};
@@ -160,7 +161,12 @@ impl<'a> WrappedCall<'a> {
             self.mark(cache.stream(key));
             Some(())
         });
-        self.cuda.watch.gate.pass()
+
+        let began_ns = now_ns();
+        let pass = self.cuda.watch.gate.pass();
+        let name = "Waiting for a full window to open or close";
+        guard(|| record_overhead(name, thread_id(), began_ns..now_ns()));
+        pass
     }
 
     #[inline]

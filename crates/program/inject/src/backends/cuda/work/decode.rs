@@ -3,11 +3,11 @@
 use std::ffi::c_char;
 
 use foldhash::HashMap;
-use kernscope_core::work::{self, Origin};
+use kernscope_core::work::{self};
 use kernscope_core::{ClockFit, intern};
 use kernscope_format::{
-    Action, Allocation, Attrs, Cause, Direction, Domain, Fill, HOST, Kernel, Kind, Marker,
-    MarkerKind, Memory, MemoryCopy, Name, flags,
+    Action, Allocation, Attrs, Cause, Direction, Fill, HOST, Kernel, Kind, Memory, MemoryCopy,
+    Name, flags,
 };
 
 use super::launches::{Clue, Inbox, Launches};
@@ -15,6 +15,7 @@ use super::source::{Launch, Work};
 use crate::backends::cuda::devices::Devices;
 use crate::backends::cuda::driver;
 use crate::backends::cuda::layout::{self, copy_kind, kind, memory_kind, overhead_kind};
+use crate::backends::cuda::overhead::record_overhead;
 
 /// The value of `CUpti_ActivityMemoryOperationType` for an allocation.
 const OPERATION_ALLOCATE: u32 = 1;
@@ -421,15 +422,5 @@ fn overhead(record: &layout::Overhead) {
         return;
     }
 
-    let marker = Marker {
-        start_ns: record.start,
-        end_ns: record.end,
-        tid: record.thread,
-        end_tid: record.thread,
-        name: intern(name),
-        kind: MarkerKind::OVERHEAD,
-        domain: Domain::CUDA_DRIVER,
-        ..Marker::default()
-    };
-    work::emit(&Origin::unknown(), &marker, Attrs::NONE);
+    record_overhead(name, record.thread, record.start..record.end);
 }
