@@ -1,13 +1,13 @@
 //! Loads CUPTI. A process loads it once, and keeps it.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{NonNull, null_mut};
 
 use kernscope_core::intern;
-use kernscope_core::sync::OnceLock;
+use kernscope_core::sync::{Once, OnceLock};
 use kernscope_format::{Attrs, Library, Platform, environment};
 use kernscope_vendors::cupti;
 
@@ -19,6 +19,7 @@ const VERSIONS: Range<u32> = 18..140_000;
 const FIRST_VERSION_THAT_CAN_LEAVE: u32 = 24;
 /// CUDA 11.8 has the version of 12.0, and is told from it by its file's name.
 const FILE_OF_CUDA_11: &str = "libcupti.so.11";
+const COUNTER_LIBRARIES: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
 
 static CUPTI: OnceLock<Option<Cupti>> = OnceLock::new();
 
@@ -197,6 +198,20 @@ impl Cupti {
     pub(super) fn symbol(&self, name: &CStr) -> Option<NonNull<c_void>> {
         // SAFETY: the library is never closed, and a pointer is all that is made of the symbol.
         unsafe { find(self.library as Handle, name) }.ok()
+    }
+
+    /// Loads the libraries for counters and samples that lie beside CUPTI. CUPTI asks the loader for
+    /// them by name, and that does not search the folder of a wheel.
+    pub(super) fn load_counter_libraries(&self) {
+        static ONCE: Once = Once::new();
+
+        ONCE.call_once(|| {
+            let file = crate::imports::file_of(self.version as *const _);
+            for name in COUNTER_LIBRARIES {
+                // Where one is missing, CUPTI's own search goes on, and its failure is reported.
+                _ = open_library(&Path::new(OsStr::from_bytes(file)).with_file_name(name));
+            }
+        });
     }
 
     /// CUPTI's own function, whether or not the program's calls of it are intercepted.

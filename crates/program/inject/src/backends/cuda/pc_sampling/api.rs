@@ -134,6 +134,7 @@ unsafe fn call_with(name: &CStr, argument: *mut c_void) -> Result<(), Failure> {
     let missing = || Failure::Other("This CUPTI cannot sample.".into());
     let cupti = library::loaded().ok_or_else(missing)?;
     let function = cupti.symbol(name).ok_or_else(missing)?;
+    cupti.load_counter_libraries();
     // SAFETY: each of these functions takes one pointer, and returns a status.
     let status = kernscope_core::quietly(|| unsafe {
         std::mem::transmute::<NonNull<c_void>, Function>(function)(argument)
