@@ -1,14 +1,16 @@
-# NVIDIA's headers, from its own wheels: our copies of its structs are tested against each release.
+# NVIDIA's headers and CUPTI, from its own wheels. Our copies of its structs, and the metrics that we
+# ask for, are tested against each release.
 need_python pip
 cuda_release() {
     local folder=$tools/cuda/$1 wheels
-    [[ -d $folder ]] && return
+    [[ -f $folder/lib/libnvperf_host.so ]] && return
     wheels=$(mktemp -d)
     "$tools/venv/bin/pip" download -q --no-deps -d "$wheels" "${@:2}"
     for wheel in "$wheels"/*.whl; do python3 -m zipfile -e "$wheel" "$wheels"; done
     mkdir -p "$wheels/merged/include" "$wheels/merged/lib" "$tools/cuda"
     for include in "$wheels"/nvidia/*/include; do cp -r "$include/." "$wheels/merged/include"; done
-    cp "$wheels"/nvidia/*/lib/libcupti.so.* "$wheels/merged/lib"
+    cp "$wheels"/nvidia/*/lib/{libcupti.so.*,libnvperf_host.so} "$wheels/merged/lib"
+    rm -rf "$folder"
     mv "$wheels/merged" "$folder"
     rm -r "$wheels"
 }

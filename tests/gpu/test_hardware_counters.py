@@ -110,7 +110,9 @@ def test_sampling_sees_the_traffic_of_kernels(kernscope, nvcc, query):
     done = kernscope("record", "-o", "out", "--sample", "--", nvcc("bounds"), 400)
     peaks = dict(query("SELECT name, max(value) FROM counters GROUP BY 1"))
     print(peaks, done.stderr, query("SELECT name, count(*) FROM counters GROUP BY 1"))
-    assert peaks["sm_active"] > 90 and peaks["dram_read"] > 1e11 and peaks["power"] > 20
+    assert peaks["sm_active"] > 90 and peaks["power"] > 20
+    [(unit,)] = query("SELECT DISTINCT unit FROM counters WHERE name = 'dram_read'")
+    assert peaks["dram_read"] > {"byte/s": 1e11, "%": 3}[unit]
     assert query("SELECT count(*), total(flags LIKE '%disturbed%') FROM kernels") == [(1600, 0)]
 
 

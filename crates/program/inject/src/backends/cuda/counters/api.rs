@@ -108,13 +108,6 @@ functions! {
         ppMetricNames: Texts,
         numMetrics: usize,
     }
-    SubMetrics = c"cuptiProfilerHostGetSubMetrics" "CUpti_Profiler_Host_GetSubMetrics" {
-        pHostObject: Handle,
-        metricType: u32,
-        pMetricName: Text,
-        numOfSubmetrics: usize,
-        ppSubMetrics: Texts,
-    }
     Properties = c"cuptiProfilerHostGetMetricProperties"
         "CUpti_Profiler_Host_GetMetricProperties" {
         pHostObject: Handle,
@@ -274,6 +267,8 @@ unsafe fn call(name: &CStr, params: *mut c_void) -> Outcome<()> {
 
     let cupti = library::load().ok_or(TOO_OLD)?;
     let function = cupti.symbol(name).ok_or(TOO_OLD)?;
+    cupti.load_counter_libraries();
+
     // SAFETY: every profiler function takes one pointer to its struct, and returns a status.
     let status = unsafe { std::mem::transmute::<NonNull<c_void>, Function>(function)(params) };
 

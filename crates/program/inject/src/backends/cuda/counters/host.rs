@@ -10,7 +10,7 @@ use kernscope_counters::Info;
 
 use super::api::{
     AddMetrics, Availability, BaseMetrics, ChipName, ConfigImage, ConfigSize, Evaluate, HostClose,
-    HostOpen, Initialize, Passes, Properties, SubMetrics,
+    HostOpen, Initialize, Passes, Properties,
 };
 use crate::backends::cuda::driver::{self, Handle};
 use crate::counters::Outcome;
@@ -66,8 +66,13 @@ impl Chip {
             text(chip_name.call()?.pChipName)
         };
 
+        Self::named(&name, purpose)
+    }
+
+    /// The chip of this name, such as `GH100`. That needs no device.
+    pub(super) fn named(name: &str, purpose: Purpose) -> Outcome<Self> {
         let mut identity = Identity {
-            name: CString::new(name.clone()).unwrap_or_default(),
+            name: CString::new(name).unwrap_or_default(),
             purpose,
             availability: None,
         };
@@ -102,32 +107,22 @@ impl Chip {
         let mut cuts = name.rmatch_indices('.').map(|(at, _)| name.split_at(at));
         let (base, roll_up) = cuts.find(|(base, _)| self.bases.contains_key(*base))?;
 
-        let c_base = CString::new(base).ok()?;
-        let roll_ups = self
-            .host
-            .lock()
-            .as_ref()?
-            .roll_ups(&c_base, self.bases[base]);
-        if !roll_ups.ok()?.iter().any(|known| known == roll_up) {
-            return None;
-        }
-
         self.describe(base, roll_up)
     }
 
     fn describe(&self, base: &str, roll_up: &str) -> Option<Info> {
-        let c_base = CString::new(base).ok()?;
-        let info = self.host.lock().as_ref()?.describe(&c_base).ok()?;
+        let name = format!("{base}{roll_up}");
+        let c_name = CString::new(name.clone()).ok()?;
+        let info = self.host.lock().as_ref()?.describe(&c_name).ok()?;
 
+        let numerator = info.unit.rsplit_once('/').map_or("", |(above, _)| above);
         let unit = match info.unit.as_str() {
             _ if roll_up.contains("pct") => "%".into(),
-            unit if roll_up.ends_with("per_second") => format!("{unit}/s"),
-            unit if roll_up.contains("per_cycle") => format!("{unit}/cycle"),
+            _ if roll_up.ends_with("per_second") => format!("{numerator}/s"),
+            _ if roll_up.contains("per_cycle") => format!("{numerator}/cycle"),
             "nanoseconds" | "nsecond" => "ns".into(),
             unit => unit.into(),
         };
-
-        let name = format!("{base}{roll_up}");
         Some(Info { name, unit, ..info })
     }
 
@@ -218,26 +213,11 @@ impl HostObject {
         Ok(bases)
     }
 
-    fn roll_ups(&self, base: &CStr, kind: u32) -> Outcome<Vec<String>> {
-        let list = SubMetrics {
-            pHostObject: self.0,
-            metricType: kind,
-            pMetricName: base.as_ptr(),
-            ..SubMetrics::NEW
-        };
-
-        // SAFETY: the object is live, and CUPTI gives as many C strings as it says.
-        unsafe {
-            let list = list.call()?;
-            Ok(texts(list.ppSubMetrics, list.numOfSubmetrics))
-        }
-    }
-
-    /// The description, block and unit of a metric's base.
-    fn describe(&self, base: &CStr) -> Outcome<Info> {
+    /// The description, block and unit of a metric. CUPTI 12 knows a base only with a roll-up.
+    fn describe(&self, name: &CStr) -> Outcome<Info> {
         let properties = Properties {
             pHostObject: self.0,
-            pMetricName: base.as_ptr(),
+            pMetricName: name.as_ptr(),
             ..Properties::NEW
         };
 

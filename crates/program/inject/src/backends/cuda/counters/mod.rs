@@ -6,7 +6,10 @@ mod host;
 mod mode;
 mod ranges;
 mod sampler;
+#[cfg(test)]
+mod tests;
 mod times;
+mod tracks;
 
 use std::sync::Arc;
 

@@ -1,53 +1,15 @@
 //! CUPTI's PM sampling: the device samples its own counters, and no kernel is serialised.
 
-use kernscope_format::{Cause, Kind, Platform, now_ns};
+use kernscope_format::{Cause, Kind, now_ns};
 
 use super::api::{
     SampleCount, SampleTimes, SamplerConfigure, SamplerDataClear, SamplerDataSize, SamplerDecode,
     SamplerDisable, SamplerEnable, SamplerStart, SamplerStop,
 };
 use super::host::{Chip, Config, Purpose};
+use super::tracks::{self, Track};
 use crate::backends::cuda::driver::Handle;
 use crate::counters::{Emit, Outcome, Sample, Sampler};
-
-struct Track {
-    name: &'static str,
-    unit: &'static str,
-    /// The metrics that give the track on different chips.
-    metrics: &'static [&'static str],
-}
-
-static TRACKS: [Track; 4] = [
-    Track {
-        name: "sm_active",
-        unit: "%",
-        metrics: &["sm__cycles_active.avg.pct_of_peak_sustained_elapsed"],
-    },
-    Track {
-        name: "tensor_active",
-        unit: "%",
-        metrics: &[
-            "sm__pipe_tensor_cycles_active_realtime.avg.pct_of_peak_sustained_elapsed",
-            "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
-        ],
-    },
-    Track {
-        name: "dram_read",
-        unit: "byte/s",
-        metrics: &[
-            "dram__read_bytes.sum.per_second",
-            "dram__bytes_read.sum.per_second",
-        ],
-    },
-    Track {
-        name: "dram_write",
-        unit: "byte/s",
-        metrics: &[
-            "dram__write_bytes.sum.per_second",
-            "dram__bytes_write.sum.per_second",
-        ],
-    },
-];
 
 const SAMPLES_PER_DECODE: u32 = 256;
 /// One reading ends after this many samples, even if the device keeps making more.
@@ -64,7 +26,7 @@ pub(super) struct PmSampler {
     chip: Chip,
     config: Config,
     /// One for each metric of the configuration.
-    tracks: Vec<&'static Track>,
+    tracks: Vec<Track>,
     data: Vec<u8>,
     /// The least by which the host's clock was seen to be ahead of the end of a sample.
     offset_ns: i64,
@@ -80,25 +42,8 @@ struct DeviceSample {
 impl PmSampler {
     pub(super) fn start(ordinal: usize, interval_ns: u64) -> Outcome<Self> {
         let chip = Chip::open(ordinal, Purpose::Sampling)?;
-
-        // A sample has one pass, so a track is left out if it does not fit beside the others.
-        let mut metrics = Vec::new();
-        let mut tracks = Vec::new();
-        for track in &TRACKS {
-            let fits = |metric: &&str| {
-                let together = [&metrics[..], &[*metric]].concat();
-                chip.find(metric).is_some()
-                    && chip.configure(&together).is_ok_and(|set| set.passes == 1)
-            };
-
-            if let Some(metric) = track.metrics.iter().copied().find(fits) {
-                metrics.push(metric);
-                tracks.push(track);
-            } else {
-                let text = format!("This GPU cannot sample {}.", track.name);
-                kernscope_core::notice(Platform::CUDA, &text);
-            }
-        }
+        let tracks = tracks::choose(&chip)?;
+        let metrics: Vec<_> = tracks.iter().map(|track| track.metric).collect();
         let config = chip.configure(&metrics)?;
 
         let enable = SamplerEnable {
