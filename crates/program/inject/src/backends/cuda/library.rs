@@ -17,6 +17,8 @@ use super::driver::{self, Handle};
 const VERSIONS: Range<u32> = 18..140_000;
 /// Before CUDA 12.6, which has this version, taking CUPTI out of the process breaks graphs.
 const FIRST_VERSION_THAT_CAN_LEAVE: u32 = 24;
+/// Before CUDA 13, which has this version, a batch of counted launches gives no values.
+const FIRST_VERSION_THAT_COUNTS_BATCHES: u32 = 130_000;
 /// CUDA 11.8 has the version of 12.0, and is told from it by its file's name.
 const FILE_OF_CUDA_11: &str = "libcupti.so.11";
 const COUNTER_LIBRARIES: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
@@ -59,6 +61,8 @@ macro_rules! functions {
             label: String,
             /// Whether this version may be taken out of the process.
             pub(super) can_leave: bool,
+            /// Whether this version can count launches without waiting for each.
+            pub(super) counts_batches: bool,
             pub(super) was_loaded_by_program: bool,
             /// Each [`ClientFunction`], as it was found before any was intercepted.
             originals: [Option<ClientCall>; ClientFunction::ALL.len()],
@@ -71,6 +75,7 @@ macro_rules! functions {
                     library: library as usize,
                     label: String::new(),
                     can_leave: false,
+                    counts_batches: false,
                     was_loaded_by_program: false,
                     originals: ClientFunction::ALL.map(|function| {
                         // SAFETY: each of these takes pointers only, and returns a status.
@@ -185,6 +190,7 @@ impl Cupti {
             return Err("it belongs to CUDA 11, and not to 12 or 13".into());
         }
         cupti.can_leave = version >= FIRST_VERSION_THAT_CAN_LEAVE;
+        cupti.counts_batches = version >= FIRST_VERSION_THAT_COUNTS_BATCHES;
         cupti.label = format!("{file}, version {version}");
 
         describe_library("CUPTI", cupti.version as _, version);

@@ -6,6 +6,7 @@ use kernscope_format::environment::CUPTI;
 
 use super::host::{Chip, Purpose};
 use super::tracks;
+use crate::backends::cuda::library;
 
 /// A process loads one CUPTI, so this test starts itself again for each release.
 #[test]
@@ -30,6 +31,9 @@ fn every_release_of_cupti_has_the_counters_and_the_tracks() {
 }
 
 fn check_the_named_cupti() {
+    let is_cuda_13 = std::env::var(CUPTI).unwrap().ends_with(".13");
+    assert_eq!(library::load().unwrap().counts_batches, is_cuda_13);
+
     let chip = Chip::named("GH100", Purpose::Ranges).unwrap();
     let unit = |name| chip.find(name).map(|info| info.unit);
 
