@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use kernscope_core::recorder;
 use kernscope_format::Level;
 
-/// A stack takes from 0.3 to 1.2 µs, so these take up to 5 ms of each period.
+/// A stack takes from 0.3 to 1.6 µs, so these take up to 7 ms of each period.
 const STACKS_PER_PERIOD: u32 = 4096;
 /// Once they are used, only one launch in so many reads the clock to see if the period is over.
 const LAUNCHES_PER_LOOK: u32 = 16;
