@@ -71,17 +71,25 @@ def test_ctl_opens_a_window_which_ends_by_itself(
 
 
 def test_the_wait_for_a_window_is_not_blamed_on_the_program(
-    background, kernscope, program, status, until, finish, query
+    background, kernscope, program, status, until, finish, report
 ):
-    job = background("--level=watch", *program(BUSY_UNTIL_STOPPED.replace("STREAM", "None")))
-    until(lambda: status().get("kernels", 0) > 100)
-    kernscope("ctl", "window", "--duration=100ms", "out")
+    script = """
+        work = kernel("work", 1000)
+        while not os.path.exists("stop"):
+            launch(work, times=10), cuda.cuCtxSynchronize()
+    """
+
+    job = background("--level=watch", *program(script))
+    until(lambda: status().get("kernels", 0) > 300)
+    kernscope("ctl", "window", "--duration=50ms", "out")
     until(lambda: not status()["is_in_window"])
+    kernels = status()["kernels"]
+    until(lambda: status()["kernels"] > kernels + 300)
     finish(job)
 
-    # The launches wait until the device has worked off its 50 ms.
-    [(waited_ms,)] = query("SELECT max(duration_ns) / 1e6 FROM markers WHERE kind = 'overhead'")
-    assert waited_ms > 20
+    # The stand-in for CUPTI takes 20 ms to come in, during which the launches are held back.
+    [device] = report()["ranks"][0]["devices"]
+    assert device["idle_causes"]["tracer"] > 10e6
 
 
 @pytest.mark.parametrize("is_launch_seen", [True, False])
