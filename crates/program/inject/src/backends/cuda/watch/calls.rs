@@ -7,14 +7,13 @@ use kernscope_format::{Action, Call, CallClass, Memory, flags, now_ns};
 use super::functions::Functions;
 use super::gate::Pass;
 use super::memory::Block;
-use super::shapes::{Change, Effect, StreamAt};
+use super::shapes::{Change, Effect};
 use super::streams::{Key, Stream};
 use super::table::{Arguments, Wrapped};
 use super::thread::{self, Cache, Launched};
 use crate::backends::cuda::arguments::Role;
 use crate::backends::cuda::backend::Cuda;
 use crate::backends::cuda::driver::{self, ERROR_UNKNOWN, Handle};
-use crate::backends::cuda::layout::LaunchConfig;
 use crate::backends::cuda::overhead::record_overhead;
 use crate::backends::cuda::roles;
 use crate::watch::{Piece, Plan};
@@ -336,18 +335,9 @@ impl<'a> WrappedCall<'a> {
     /// The handle of the call's stream, which is never null.
     #[inline(always)]
     fn stream_handle(self) -> Option<u64> {
-        let shape = &self.wrapped.shape;
-        let handle = match shape.stream? {
-            StreamAt::Argument(at) => self.arguments[at],
-            StreamAt::Config => {
-                // SAFETY: the driver reads the same configuration during this call.
-                let config = unsafe { (self.arguments[0] as *const LaunchConfig).as_ref() };
-                config?.stream as u64
-            }
-            StreamAt::Default => 0,
-        };
-
-        Some(shape.stream_meant_by(handle))
+        let at = self.wrapped.shape.stream?;
+        // SAFETY: these are the function's own arguments, and its own place for a stream.
+        unsafe { self.wrapped.stream_handle(at, self.arguments) }
     }
 
     /// Whether the call's stream is being captured. If it is not, its context is known afterwards.

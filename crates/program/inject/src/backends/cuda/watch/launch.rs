@@ -17,7 +17,6 @@ use super::table::{Arguments, Wrapped};
 use super::thread::{self, Cache};
 use crate::backends::cuda::backend::Cuda;
 use crate::backends::cuda::driver::{self, ERROR_UNKNOWN};
-use crate::backends::cuda::layout::LaunchConfig;
 use crate::context;
 use crate::watch::Piece;
 
@@ -41,7 +40,7 @@ pub(in crate::backends::cuda) unsafe fn on_launch<const INDEX: usize>(
     arguments: &Arguments,
 ) -> i32 {
     // A wrapper is in no slot before the table is known.
-    let Some((driver, wrapped)) = find(cuda, INDEX) else {
+    let Some((driver, wrapped)) = find_launcher(cuda, INDEX) else {
         return ERROR_UNKNOWN;
     };
     let launch = Launch::<INDEX> {
@@ -55,21 +54,22 @@ pub(in crate::backends::cuda) unsafe fn on_launch<const INDEX: usize>(
     }
 
     rarely();
-    // Only this copy of the arguments has to be in memory.
+    // The general way takes the address of a copy, so that the short way can keep the arguments in
+    // registers.
     let arguments = *arguments;
     // SAFETY: these are the arguments that the function's wrapper was given.
     unsafe { run_in_general(cuda, &driver.functions, wrapped, &arguments) }
 }
 
 #[inline(always)]
-fn find(cuda: &Cuda, index: usize) -> Option<(&Driver, &Wrapped)> {
+fn find_launcher(cuda: &Cuda, index: usize) -> Option<(&Driver, &Wrapped)> {
     require!(let Some(driver) = cuda.watch.driver());
     require!(let Some(Some(wrapped)) = driver.launchers.get(index));
     Some((driver, wrapped))
 }
 
 impl<const INDEX: usize> Launch<'_, INDEX> {
-    const HAS_CONFIG: bool = LAUNCHERS[INDEX].has_config;
+    const LAUNCHER: &'static Launcher = &LAUNCHERS[INDEX];
 
     /// Runs the launch, records it if the level is on, and gives its status. Where it needs the
     /// general way, this gives nothing and has not run it.
@@ -117,7 +117,7 @@ impl<const INDEX: usize> Launch<'_, INDEX> {
     #[inline(always)]
     fn begin(self, cache: &mut Cache) -> Option<(&Stream, Name, Leaf)> {
         let generation = self.cuda.handle_generation.get();
-        let function = self.arguments[usize::from(Self::HAS_CONFIG)];
+        let function = self.arguments[Self::LAUNCHER.function];
         let (stream, kernel) = cache.recall(generation, self.stream_key()?, function)?;
 
         let start_ns = now_ns();
@@ -143,16 +143,9 @@ impl<const INDEX: usize> Launch<'_, INDEX> {
 
     #[inline(always)]
     fn stream_key(self) -> Option<Key> {
-        let handle = if Self::HAS_CONFIG {
-            // SAFETY: the driver reads the same configuration during this call.
-            let config = unsafe { (self.arguments[0] as *const LaunchConfig).as_ref() };
-            require!(let Some(config) = config);
-            config.stream as u64
-        } else {
-            self.arguments[Launcher::STREAM_AT]
-        };
-
-        let handle = self.wrapped.shape.stream_meant_by(handle);
+        let at = Self::LAUNCHER.stream;
+        // SAFETY: these are the launcher's own arguments, and its own place for a stream.
+        let handle = unsafe { self.wrapped.stream_handle(at, self.arguments) }?;
         Some(Key::new(&self.driver.functions, handle))
     }
 

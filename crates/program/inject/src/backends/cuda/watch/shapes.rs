@@ -18,25 +18,35 @@ const BLOCKERS: [&str; 6] = [
 
 /// The functions that launch nearly all kernels. Each has a wrapper of its own.
 pub(super) const LAUNCHERS: [Launcher; 4] = [
-    Launcher::new("cuLaunchKernel", false),
-    Launcher::new("cuLaunchKernel_ptsz", false),
-    Launcher::new("cuLaunchKernelEx", true),
-    Launcher::new("cuLaunchKernelEx_ptsz", true),
+    Launcher::with_arguments("cuLaunchKernel"),
+    Launcher::with_arguments("cuLaunchKernel_ptsz"),
+    Launcher::with_config("cuLaunchKernelEx"),
+    Launcher::with_config("cuLaunchKernelEx_ptsz"),
 ];
 
-/// What the compiler must know of a launcher's shape.
+/// Where a launcher has its kernel and its stream. Its [`Shape`] says the same, but is found at run
+/// time, and so cannot be compiled into its wrapper.
 pub(super) struct Launcher {
     pub(super) name: &'static str,
-    /// Whether it takes a `CUlaunchConfig` and the kernel. Otherwise it takes the kernel first.
-    pub(super) has_config: bool,
+    pub(super) function: At,
+    pub(super) stream: StreamAt,
 }
 
 impl Launcher {
-    /// The position of the stream, in a launcher that takes no configuration.
-    pub(super) const STREAM_AT: At = 8;
+    const fn with_arguments(name: &'static str) -> Self {
+        Self {
+            name,
+            function: 0,
+            stream: StreamAt::Argument(8),
+        }
+    }
 
-    const fn new(name: &'static str, has_config: bool) -> Self {
-        Self { name, has_config }
+    const fn with_config(name: &'static str) -> Self {
+        Self {
+            name,
+            function: 1,
+            stream: StreamAt::Config,
+        }
     }
 }
 
@@ -54,7 +64,7 @@ pub(super) struct Shape {
 }
 
 /// Where a call names its stream.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum StreamAt {
     Argument(At),
     /// In the `CUlaunchConfig` that is its first argument.
@@ -137,15 +147,6 @@ impl Shape {
         default_stream: LEGACY_STREAM,
         role: None,
     };
-
-    /// The handle, which is never null, of the stream that a call of the function names so.
-    #[inline(always)]
-    pub(super) fn stream_meant_by(&self, handle: u64) -> u64 {
-        match handle {
-            0 => self.default_stream,
-            _ => handle,
-        }
-    }
 
     /// Gives nothing for a function that is not wrapped.
     pub(super) fn of(op: &Op) -> Option<Self> {
@@ -301,7 +302,7 @@ fn word(op: &Op, names: &[&str]) -> Option<At> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Effect, LAUNCHERS, Launcher, Shape, StreamAt};
+    use super::{Effect, LAUNCHERS, Shape};
     use crate::backends::cuda::apis::DRIVER;
     use crate::backends::cuda::watch::table::MAX_ARGUMENTS;
 
@@ -320,12 +321,11 @@ mod tests {
         for launcher in LAUNCHERS {
             let shape = Shape::of(DRIVER.find(launcher.name).unwrap()).unwrap();
 
-            let has_config = match (shape.effect, shape.stream.unwrap()) {
-                (Effect::Kernel { function: 0 }, StreamAt::Argument(Launcher::STREAM_AT)) => false,
-                (Effect::Kernel { function: 1 }, StreamAt::Config) => true,
-                other => panic!("{} has {other:?}", launcher.name),
+            let Effect::Kernel { function } = shape.effect else {
+                panic!("{} launches no kernel", launcher.name);
             };
-            assert_eq!(has_config, launcher.has_config);
+            assert_eq!(function, launcher.function);
+            assert_eq!(shape.stream, Some(launcher.stream));
         }
     }
 

@@ -15,10 +15,12 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use kernscope_core::api::Op;
+use kernscope_core::require;
 use kernscope_format::CallClass;
 
-use super::shapes::Shape;
+use super::shapes::{Shape, StreamAt};
 use crate::backends::cuda::apis::DRIVER;
+use crate::backends::cuda::layout::LaunchConfig;
 use crate::backends::cuda::{driver, symbols};
 
 /// No wrapped function takes more arguments than `cuLaunchKernel`.
@@ -158,6 +160,30 @@ impl Table {
 }
 
 impl Wrapped {
+    /// The handle of the stream that a call names at this place. The null handle is replaced by
+    /// that of the function's default stream. Gives nothing if the call's configuration is null.
+    ///
+    /// # Safety
+    /// The arguments must be those that this function's wrapper was given, and the place its own.
+    #[inline(always)]
+    pub(super) unsafe fn stream_handle(&self, at: StreamAt, arguments: &Arguments) -> Option<u64> {
+        let handle = match at {
+            StreamAt::Argument(at) => arguments[at],
+            StreamAt::Config => {
+                // SAFETY: the driver reads the same configuration during this call.
+                let config = unsafe { (arguments[0] as *const LaunchConfig).as_ref() };
+                require!(let Some(config) = config);
+                config.stream as u64
+            }
+            StreamAt::Default => 0,
+        };
+
+        Some(match handle {
+            0 => self.shape.default_stream,
+            _ => handle,
+        })
+    }
+
     /// Makes the call that the program asked for.
     ///
     /// # Safety
