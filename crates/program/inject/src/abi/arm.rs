@@ -2,7 +2,6 @@
 
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use kernscope_format::Platform;
 use kernscope_vendors::hooks::{self, List};
@@ -33,7 +32,7 @@ const READ_ONCE: [ReadsOnce; 2] = [
 /// Hooks the runtimes that have yet to start, and joins CUDA if it has. Returns one bit for each
 /// platform that was loaded too early to be hooked.
 pub(super) fn arm() -> u32 {
-    let library = Path::new(OsStr::from_bytes(imports::file_of(arm as *const _)));
+    let library = imports::own_path();
     let library = std::path::absolute(library).unwrap_or(library.into());
     let mut changes = hooks::hooks(&library);
     changes.retain(|(name, value)| std::env::var_os(name).as_ref() != Some(value));

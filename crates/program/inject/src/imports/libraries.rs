@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 
 /// The files that the process has mapped.
@@ -18,6 +18,16 @@ pub(crate) fn mapped_files() -> Vec<PathBuf> {
 
     paths.dedup();
     paths
+}
+
+/// The file of this library.
+pub(crate) fn own_path() -> &'static Path {
+    path_of(own_path as *const c_void)
+}
+
+/// As [`file_of`], but as a path.
+pub(crate) fn path_of(address: *const c_void) -> &'static Path {
+    Path::new(OsStr::from_bytes(file_of(address)))
 }
 
 /// The file of the library that holds an address, or the empty text. The text is interned, so it

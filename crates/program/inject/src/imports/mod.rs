@@ -7,5 +7,5 @@ mod elf;
 mod libraries;
 mod redirect;
 
-pub(crate) use libraries::{file_of, mapped_files, symbol_of};
+pub(crate) use libraries::{file_of, mapped_files, own_path, path_of, symbol_of};
 pub(crate) use redirect::{object_count, object_paths, redirect};

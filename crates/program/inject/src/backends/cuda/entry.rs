@@ -1,9 +1,8 @@
 //! The back end's one static, and the C functions through which the driver and CUPTI reach it.
 
-use std::ffi::{CString, OsStr, c_int, c_void};
+use std::ffi::{CString, c_int, c_void};
 use std::mem::transmute;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::os::unix::ffi::OsStringExt;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
@@ -89,8 +88,7 @@ pub(crate) fn report_if_kept_out() {
         return;
     }
 
-    let library = Path::new(OsStr::from_bytes(imports::file_of(register as *const _)));
-    let mut taken = hooks::taken(library).into_iter();
+    let mut taken = hooks::taken(imports::own_path()).into_iter();
     if let Some(hook) = taken.find(|hook| hook.name == hooks::CUDA_TOOL)
         && driver::symbol(c"cuInit").is_some()
     {

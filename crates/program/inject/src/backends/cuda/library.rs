@@ -1,6 +1,6 @@
 //! Loads CUPTI. A process loads it once, and keeps it.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -212,10 +212,10 @@ impl Cupti {
         static ONCE: Once = Once::new();
 
         ONCE.call_once(|| {
-            let file = crate::imports::file_of(self.version as *const _);
+            let cupti_path = crate::imports::path_of(self.version as *const _);
             for name in COUNTER_LIBRARIES {
                 // Where one is missing, CUPTI's own search goes on, and its failure is reported.
-                _ = open_library(&Path::new(OsStr::from_bytes(file)).with_file_name(name));
+                _ = open_library(&cupti_path.with_file_name(name));
             }
         });
     }

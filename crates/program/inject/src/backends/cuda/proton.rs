@@ -4,13 +4,13 @@
 //! So where Proton has been imported, ours stays out. Where it has not, Proton is told to load ours,
 //! and then it is a profiler like any other, for which we step aside.
 
-use std::ffi::{CStr, CString, OsStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::fs::{self, DirBuilder};
 use std::hash::BuildHasher;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
@@ -51,11 +51,10 @@ pub(super) fn offer(cupti: &Cupti) {
 /// A folder beside this library in which [`CUPTI_FILE`] leads to this CUPTI. It outlasts the
 /// recording, as the driver's choice of a CUPTI does.
 fn link_to(cupti: &Cupti) -> io::Result<PathBuf> {
-    let file_of = |code| fs::canonicalize(Path::new(OsStr::from_bytes(imports::file_of(code))));
-    let target = file_of(cupti.version as *const _)?;
+    let target = fs::canonicalize(imports::path_of(cupti.version as *const _))?;
 
     let name = format!("cupti-{:016x}", FixedState::default().hash_one(&target));
-    let folder = file_of(link_to as *const _)?.with_file_name(name);
+    let folder = fs::canonicalize(imports::own_path())?.with_file_name(name);
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)

@@ -12,10 +12,11 @@ use kernscope_vendors::rocm::{self, Version};
 
 use super::hsa::{Hsa, KNOWN_MAJORS, NumberedAgent, Tables};
 use super::intercept::Interceptor;
-use super::search::{Probe, path_of};
+use super::search::Probe;
 use super::state::ROCM;
 use super::{apis, hooks, roctx, stubs, watch};
 use crate::counters::{self, DeviceCounters, SamplingStart};
+use crate::imports::path_of;
 
 /// The major versions of HIP whose tables begin as we know them. ROCm 10 has HIP 7.
 const HIP_MAJORS: [u32; 2] = [6, 7];
@@ -252,7 +253,7 @@ unsafe fn wrap(api: &'static Api, slots: &[AtomicU64], version: Option<Version>)
         .unwrap_or_default();
     let library = Library {
         name: intern(api.domain.label()),
-        path: intern(path_of(first).as_os_str().as_encoded_bytes()),
+        path: intern(path_of(first as _).as_os_str().as_encoded_bytes()),
         version: intern(&version),
         platform: Platform::ROCM,
     };

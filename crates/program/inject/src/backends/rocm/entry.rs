@@ -20,9 +20,9 @@ use super::arguments::call;
 use super::attach::{self, Table};
 use super::roctx::Table::{Control, Core, Naming};
 use super::sdk::{Session, loading};
-use super::search::own_path;
 use super::state::ROCM;
 use crate::first_entry;
+use crate::imports::own_path;
 
 const REGISTER_TABLES: &CStr = c"rocprofiler_register_library_api_table";
 

@@ -3,9 +3,8 @@
 //! HIP's own callback for tracers passes a private struct whose layout changes with each release.
 //! A table is safer: it is a size and then pointers into HIP's code, and a call confirms it.
 
-use std::ffi::{OsStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -14,23 +13,13 @@ use kernscope_vendors::library::Library;
 use kernscope_vendors::rocm;
 
 use super::arguments::call;
-use crate::imports::file_of;
+use crate::imports::path_of;
 
 /// How many functions each table may have. HIP 6.1 has some 440 in the first.
 const RUNTIME_FUNCTIONS: Range<u64> = 400..1000;
 const COMPILER_FUNCTIONS: Range<u64> = 9..10;
 /// What a table's first slot returns while it is being confirmed.
 const PROOF: u64 = 0x6b65_726e;
-
-/// The file of the library that holds an address. It is empty if none does.
-pub(super) fn path_of(address: u64) -> &'static Path {
-    Path::new(OsStr::from_bytes(file_of(address as _)))
-}
-
-/// The file of this library.
-pub(super) fn own_path() -> &'static Path {
-    path_of(own_path as *const () as u64)
-}
 
 /// The addresses of HIP's tables, each of which begins with its size.
 pub(super) struct HipTables {
@@ -50,7 +39,7 @@ impl Probe {
     }
 
     pub(super) fn library_path(self) -> &'static Path {
-        path_of(self.0)
+        path_of(self.0 as _)
     }
 
     /// HIP fills its table, and offers it to rocprofiler-register, in its first call.

@@ -10,8 +10,8 @@ use kernscope_vendors::library::Library;
 use kernscope_vendors::{hooks, rocm};
 
 use crate::backends::rocm::arguments::call;
-use crate::backends::rocm::search::{own_path, path_of};
 use crate::counters;
+use crate::imports::{own_path, path_of};
 
 /// The variable that `rocprofiler_force_configure` sets. With it, a child that has no SDK aborts.
 const FORCE_LOAD: &CStr = c"ROCPROFILER_REGISTER_FORCE_LOAD";
@@ -54,7 +54,7 @@ pub(crate) fn find() -> Option<Library> {
 
     // rocprofiler-register would have made its functions global, and a tool may rely on that.
     if has_other_tools && let Some(function) = sdk.symbol(c"rocprofiler_set_api_table") {
-        Library::make_global(path_of(function.as_ptr() as u64));
+        Library::make_global(path_of(function.as_ptr() as _));
     }
     Some(sdk)
 }
@@ -64,7 +64,7 @@ fn runtime_folder() -> Option<&'static Path> {
     let function = |files, name| rocm::loaded(files)?.symbol(name);
     let found = function(rocm::HSA, c"hsa_init")
         .or_else(|| function(rocm::REGISTER, c"rocprofiler_register_library_api_table"))?;
-    path_of(found.as_ptr() as u64).parent()
+    path_of(found.as_ptr() as _).parent()
 }
 
 /// Whether the SDK has started, and so has chosen its tools.
