@@ -54,4 +54,7 @@ fn check_the_named_cupti() {
         names,
         ["sm_active", "tensor_active", "dram_read", "dram_write"]
     );
+    if is_cuda_13 {
+        assert_eq!([sampled[2].unit, sampled[3].unit], ["byte/s"; 2]);
+    }
 }
