@@ -102,6 +102,13 @@ pub(super) fn is_next_drawn(kernel: Name) -> bool {
     pace(kernel).countdown.load(Relaxed) == 0
 }
 
+/// Counts a launch of a kernel towards the next one that is timed.
+#[inline(always)]
+pub(super) fn count_launch(kernel: Name) {
+    let countdown = &pace(kernel).countdown;
+    countdown.store(countdown.load(Relaxed).saturating_sub(1), Relaxed);
+}
+
 #[inline]
 fn pace(kernel: Name) -> &'static Pace {
     &SAMPLING.paces[kernel.0 as usize % PACES]
@@ -129,10 +136,9 @@ impl Piece {
             return self == Self::Large;
         };
 
-        let countdown = &pace(kernel).countdown;
-        let left = countdown.load(Relaxed);
-        countdown.store(left.saturating_sub(1), Relaxed);
-        left == 0
+        let is_drawn = is_next_drawn(kernel);
+        count_launch(kernel);
+        is_drawn
     }
 
     /// This launch is being timed. Draws the next one.

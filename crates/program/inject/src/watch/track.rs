@@ -173,7 +173,7 @@ impl<M> Track<M> {
     /// Counts a launch that needs no plan.
     #[inline(always)]
     pub(crate) fn skip_plan(&self, kernel: Name) {
-        Piece::Kernel(kernel).is_drawn();
+        sampling::count_launch(kernel);
     }
 
     #[cold]
