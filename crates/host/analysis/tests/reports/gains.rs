@@ -142,14 +142,19 @@ fn tiny_copies_are_found() {
     });
 }
 
+/// The planted problem is pageable memory, and its fixed twin has pinned memory.
+fn host_memory(is_planted: bool) -> Memory {
+    if is_planted {
+        Memory::PAGEABLE
+    } else {
+        Memory::PINNED
+    }
+}
+
 #[test]
 fn pageable_copies_gain_what_pinned_memory_would() {
     check(FindingKind::PageableCopies, |machine, is_planted| {
-        let memory = if is_planted {
-            Memory::PAGEABLE
-        } else {
-            Memory::PINNED
-        };
+        let memory = host_memory(is_planted);
         machine.upload(64 << 20, memory, at(PLANTED));
         machine.train();
     });
@@ -158,11 +163,7 @@ fn pageable_copies_gain_what_pinned_memory_would() {
 #[test]
 fn a_download_that_mostly_waits_for_kernels_is_a_wait_and_not_a_slow_copy() {
     check(FindingKind::BlockingSync, |machine, is_planted| {
-        let memory = if is_planted {
-            Memory::PAGEABLE
-        } else {
-            Memory::PINNED
-        };
+        let memory = host_memory(is_planted);
         machine.train();
         machine.copy(Direction::DEVICE_TO_HOST, 1 << 20, memory, at(PLANTED));
         machine.compute(3 * MS, at(WAITING));
