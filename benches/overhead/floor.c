@@ -88,6 +88,7 @@ int floor_is_cupti_taken(void) {
     return 0;
 }
 
+// The driver calls this. run.py sets the variable for its tracer `floor-launches`.
 int InitializeInjection(void) {
     floor_start(getenv("FLOOR_LAUNCHES") != NULL);
     return 1;

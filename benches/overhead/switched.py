@@ -65,7 +65,8 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, list[list[float
             switch(mode == "on", options.ctl)
             wrappers.switch(is_wrapped)
 
-            # What a switch leaves to the next launches is no cost of a recording that stays on.
+            # The first launches after a switch find cold caches and place a mark. A recording that
+            # stays on does not pay for that, so they are not timed.
             workloads.eager(LAUNCHES_AFTER_SWITCH)
             torch.cuda.synchronize()
 

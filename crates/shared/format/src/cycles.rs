@@ -1,4 +1,4 @@
-//! Reads the host clock from the processor's cycle counter, in half the time that the system takes.
+//! Reads the host clock from the processor's cycle counter, which is quicker than asking the system.
 //!
 //! Where the kernel's clock source is `tsc`, it has found that all cores count alike, and
 //! `CLOCK_MONOTONIC_RAW` is a straight line over that counter. A [`Calibration`] measures the line,
@@ -19,8 +19,8 @@ const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current
 const FRACTION_BITS: u32 = 32;
 /// The slope is too shallow by at most one part in so many, which is about 25 ns in 50 ms.
 const PRECISION: u64 = 1 << 21;
-/// Times are rounded down to a multiple of this. Reading the counter takes about as long, and the
-/// noise below it would be a fifth of a capture's size.
+/// Times are rounded down to a multiple of this. Reading the counter takes about as long, so the
+/// lower bits are noise, which does not compress.
 const STEP_NS: u64 = 8;
 /// The line holds for so many cycles after a check, which is 0.07 to 0.13 seconds.
 const VALID_CYCLES: u64 = 1 << 28;
@@ -34,7 +34,8 @@ static LINE: Line = Line::new();
 /// Gives the time for a count of cycles. One thread at a time changes it.
 #[repr(align(32))]
 struct Line {
-    /// This is zero while the line is not in use, and has only one other value.
+    /// This is zero while the line is not in use. Otherwise it stays the same, so a reader cannot
+    /// pair one slope with the offset of another.
     slope: AtomicU64,
     offset_ns: AtomicU64,
     checked_cycles: AtomicU64,
@@ -119,7 +120,7 @@ impl Line {
         is_valid.then_some(time_ns - time_ns % STEP_NS)
     }
 
-    /// Starts to use the line with this slope that goes through a sample.
+    /// Puts the line in use, with this slope and through this sample.
     fn begin(&self, slope: u64, sample: Sample) {
         let offset_ns = (sample.time_ns).wrapping_sub(scale(sample.after_cycles, slope));
         self.offset_ns.store(offset_ns, Relaxed);

@@ -107,6 +107,7 @@ impl Estimates {
             kernel: (!is_transfer).then_some(call.subject),
         };
 
+        // A call that is read after its progress goes first, where `cover` is sure to find it.
         match self.latest.get(&call.queue) {
             Some(&progress) if call.start_ns <= progress.start_ns => {
                 waiting.push_front(submitted);
@@ -180,29 +181,33 @@ fn expected_ns(samples: &HashMap<Name, Samples>, kernel: Option<Name>) -> u64 {
 mod tests {
     use super::{Call, CallClass, Estimates, Progress, Row, flags};
 
-    /// How many launches at these times end. The records of progress are read after the first.
+    fn launch(start_ns: u64) -> Call {
+        Call {
+            start_ns,
+            class: CallClass::LAUNCH,
+            launches: 1,
+            flags: flags::WATCHED,
+            ..Call::default()
+        }
+    }
+
+    /// How many of the launches at these times end. The first launch is read, then the records of
+    /// progress, and then the other launches.
     fn ended(launches_ns: &[u64], progress_ns: &[u64], launches_each: u32) -> usize {
         let mut estimates = Estimates::default();
         let mut ended = 0;
+        let mut read = |row: Row| estimates.observe(row, |_| ended += 1);
 
-        for (index, &start_ns) in launches_ns.iter().enumerate() {
-            let call = Call {
+        read(Row::Call(&launch(launches_ns[0])));
+        for &start_ns in progress_ns {
+            read(Row::Progress(&Progress {
                 start_ns,
-                class: CallClass::LAUNCH,
-                launches: 1,
-                flags: flags::WATCHED,
-                ..Call::default()
-            };
-            estimates.observe(Row::Call(&call), |_| ended += 1);
-
-            for &start_ns in progress_ns.iter().filter(|_| index == 0) {
-                let progress = Progress {
-                    start_ns,
-                    launches: launches_each,
-                    ..Progress::default()
-                };
-                estimates.observe(Row::Progress(&progress), |_| ended += 1);
-            }
+                launches: launches_each,
+                ..Progress::default()
+            }));
+        }
+        for &start_ns in &launches_ns[1..] {
+            read(Row::Call(&launch(start_ns)));
         }
         ended
     }

@@ -74,7 +74,7 @@ impl Kernels {
     }
 }
 
-/// One thread's cache. A stream, too, has one slot.
+/// One thread's cache of streams and kernels. A stream has one slot, and replaces whatever is there.
 pub(super) struct Handles {
     generation: u32,
     streams: [KnownStream; STREAM_SLOTS],

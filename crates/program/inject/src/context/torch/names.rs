@@ -16,7 +16,8 @@ const SLOTS: usize = 509;
 
 /// One thread's names.
 pub(super) struct OperatorNames {
-    /// For each slot, the latest name whose address has led there. An operator's name seldom moves.
+    /// A name's address chooses its slot, which holds the name that was last found there. PyTorch
+    /// keeps most names at one address, but reuses some addresses, so the texts are compared too.
     latest: Box<[Interned; SLOTS]>,
     all: HashMap<&'static CStr, Name>,
 }

@@ -117,13 +117,11 @@ impl Thread {
             #[inline(always)]
             |frames| {
                 open.caller = frames.clone().next().map_or(0, python::Frame::id);
-                if self
-                    .open
-                    .last()
-                    .is_some_and(|outer| outer.caller == open.caller)
-                {
+                let is_from_same_frame = |outer: &Open| outer.caller == open.caller;
+                if self.open.last().is_some_and(is_from_same_frame) {
                     return;
                 }
+
                 if let Some(path) = self.modules.path(frames) {
                     markers::push_uncounted(SCOPE, MarkerKind::FRAME, path, Attrs::NONE);
                     open.has_module_marker = true;

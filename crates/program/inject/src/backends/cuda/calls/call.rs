@@ -19,7 +19,8 @@ use crate::counters::{self, Counting, Dispatch};
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
     op: &'static Op,
-    /// This is the function's. As a copy, it is a constant in the code that is made for one class.
+    /// This is a copy of `op.class`. The compiler cannot see through `op`, but it can follow the
+    /// constant that [`as_launch`](Self::as_launch) stores here, and drop other classes' code.
     class: CallClass,
     data: &'a CallData,
 }
@@ -46,7 +47,7 @@ impl<'a> Call<'a> {
         self.class
     }
 
-    /// The same call, in which the compiler sees the class, if it launches a kernel.
+    /// If the call launches a kernel, gives it again with its class as a constant.
     #[inline(always)]
     pub(super) fn as_launch(self) -> Option<Self> {
         let class = CallClass::LAUNCH;
@@ -89,6 +90,7 @@ impl<'a> Call<'a> {
 impl Call<'_> {
     #[inline(always)]
     pub(super) fn role(self) -> Option<Role> {
+        // No launch has a role, and saying so here saves each launch the look-up.
         match self.class {
             CallClass::LAUNCH => None,
             _ => self.signature().role,

@@ -52,7 +52,8 @@ pub(in crate::backends::cuda) unsafe fn on_call(
     let thread = unsafe { &*THREAD.with(std::ptr::from_ref) };
     // Calls that a tool or we ourselves make from a callback are not the program's.
     if IS_IN_CALLBACK.replace(true) {
-        return rarely();
+        rarely();
+        return;
     }
 
     kernscope_core::guard(

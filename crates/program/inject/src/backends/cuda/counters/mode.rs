@@ -30,10 +30,12 @@ pub(super) enum Mode {
 impl Mode {
     pub(super) fn choose(config: &Config, dispatch: &Dispatch) -> Self {
         let counts_batches = library::loaded().is_some_and(|cupti| cupti.counts_batches);
-        let is_plain = counts_batches && config.passes == 1 && !config.patches_code();
+        let is_plain = config.passes == 1 && !config.patches_code();
 
         // Records of kernels are known to be on only while the launch is recorded.
-        if is_plain && dispatch.origin.is_recorded() && !HAS_SEVERAL_CONTEXTS.load(SeqCst) {
+        let has_records = dispatch.origin.is_recorded();
+
+        if counts_batches && is_plain && has_records && !HAS_SEVERAL_CONTEXTS.load(SeqCst) {
             Self::Batched
         } else {
             Self::Replayed

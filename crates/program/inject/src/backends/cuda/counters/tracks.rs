@@ -13,7 +13,8 @@ pub(super) struct Track {
     pub(super) metric: &'static str,
 }
 
-/// Chips and releases of CUPTI have different metrics. The first of a name that can be had counts.
+/// Chips and releases of CUPTI have different metrics. The rows of one track stand together, and
+/// the first of them that the chip can sample is used.
 #[rustfmt::skip]
 const CHOICES: [Track; 9] = [
     track("sm_active", "%", "sm__cycles_active.avg.pct_of_peak_sustained_elapsed"),

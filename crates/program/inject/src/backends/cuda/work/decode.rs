@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use foldhash::HashMap;
-use kernscope_core::work::{self};
+use kernscope_core::work;
 use kernscope_core::{ClockFit, intern};
 use kernscope_format::{
     Action, Allocation, Attrs, Cause, Direction, Fill, HOST, Kernel, Kind, Memory, MemoryCopy,
